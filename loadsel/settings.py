@@ -1,0 +1,127 @@
+"""Typed settings, checked once. A field's description is its help text."""
+
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from loadsel.errors import InputError
+from loadsel.times import DAY, HOUR, MINUTE, SECOND, format_duration, parse_duration, step_of
+
+Duration = Annotated[int, BeforeValidator(parse_duration), PlainSerializer(format_duration)]
+Name = Annotated[str, Field(min_length=1)]
+
+DEFAULT_POOL = "default"
+DEFAULT_HORIZONS = (15 * MINUTE, HOUR)
+
+
+class Section(BaseModel):
+    """A group of settings. Unknown names are errors, so that a typing slip cannot pass."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def checked(cls, values: dict[str, Any]) -> Self:
+        """Build the settings, or raise an `InputError` that names the first bad field."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            field = ".".join(part for part in fault["loc"] if isinstance(part, str))
+            if fault["type"] == "extra_forbidden":
+                problem = "there is no such setting; check its spelling, or remove it"
+            elif fault["type"] == "value_error":
+                problem = str(fault["ctx"]["error"])
+            else:
+                problem = f"{fault['msg'].removeprefix('Input ')}, not {fault['input']!r}"
+            raise InputError(f"{field}: {problem}" if field else problem) from None
+
+
+class PoolSettings(Section):
+    """What may differ from pool to pool."""
+
+    load: Name = Field("players", description="The metric to forecast and balance.")
+    queue: Name | None = Field(None, description="A metric of players waiting to get in. It adds to load.")
+    kind: Literal["elastic", "session", "persistent"] = Field(
+        "elastic", description="Lobbies or channels; short matches; or named worlds."
+    )
+    totals: bool = Field(
+        False, description="Each series is a sum over many servers, and gets no advice of its own."
+    )
+    capacity: float | None = Field(None, gt=0, description="The load that one server can carry.")
+    boot: Duration = Field(5 * MINUTE, description="How long a new server takes to be ready.")
+    shortage: float = Field(0.001, gt=0, lt=1, description="The share of demand that may go unserved.")
+    moves: bool = Field(False, description="Advise moving players between servers.")
+
+
+class Settings(PoolSettings):
+    """The engine's settings. Its pool settings hold for every pool, unless `pools` overrides them."""
+
+    step: Duration = Field(5 * MINUTE, description="The spacing of the time grid.")
+    horizon: tuple[Duration, ...] = Field((), description="How far ahead to forecast. [default: 15m and 1h]")
+    pool_by: tuple[Name, ...] = Field((), description="A label whose value names the server's pool.")
+    counter: tuple[Name, ...] = Field((), description="A metric that only counts up, to be used as a rate.")
+    timezone: str = Field("UTC", description="The time zone whose clock the players live by.")
+    selector: str = Field("td-svm-rfe", description="How to choose the signals that predict load.")
+    refit_every: Duration = Field(DAY, description="How often to choose signals and refit the model.")
+    retention: Duration = Field(28 * DAY, description="How much history of load to keep.")
+    memory_mb: int = Field(1024, gt=0, description="The memory for history, in MiB.")
+    seed: int = Field(0, ge=0, description="The seed of every random choice.")
+    pools: dict[str, PoolSettings] = {}
+
+    @field_validator("timezone")
+    @classmethod
+    def _check_timezone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f"{name!r} is not a time zone; give a name such as Europe/Berlin") from None
+        return name
+
+    @model_validator(mode="after")
+    def _check_grid(self) -> Self:
+        if self.step % SECOND or not SECOND <= self.step <= DAY:
+            raise ValueError("step: give a whole number of seconds from 1s to 1d")
+        step = format_duration(self.step)
+        for horizon in self.horizon:
+            if horizon % self.step or not horizon:
+                nearest = format_duration(max(1, round(horizon / self.step)) * self.step)
+                raise ValueError(
+                    f"horizon: {format_duration(horizon)} is not a multiple of the {step} step; try {nearest}"
+                )
+        if self.retention < 4 * max(self.horizon_steps) * self.step:
+            raise ValueError("retention: give at least four times the longest horizon")
+        if self.refit_every < self.step:
+            raise ValueError(f"refit_every: give at least one step, {step}")
+        return self
+
+    @cached_property
+    def horizon_steps(self) -> tuple[int, ...]:
+        """The horizons in steps, shortest first."""
+        return tuple(sorted({step_of(horizon, self.step) for horizon in self.horizon or DEFAULT_HORIZONS}))
+
+    @cached_property
+    def every_pool(self) -> tuple[PoolSettings, ...]:
+        """The settings of unnamed pools, then those of each named one."""
+        return (self, *self._named_pools.values())
+
+    def pool(self, name: str) -> PoolSettings:
+        return self._named_pools.get(name, self)
+
+    @cached_property
+    def _named_pools(self) -> dict[str, PoolSettings]:
+        shared = {field: getattr(self, field) for field in PoolSettings.model_fields}
+        return {
+            name: PoolSettings.model_construct(**shared | {f: getattr(own, f) for f in own.model_fields_set})
+            for name, own in self.pools.items()
+        }
