@@ -1,0 +1,1 @@
+"""Samples, and the rolling buffer that folds them onto the time grid."""

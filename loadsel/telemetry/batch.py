@@ -1,0 +1,73 @@
+"""The sample batch: the one form in which telemetry enters the engine."""
+
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from loadsel.arrays import Array, Ints
+
+Batch: TypeAlias = pa.RecordBatch
+Names: TypeAlias = pa.Array | pa.ChunkedArray | list[str] | list[str | None] | str | None
+
+GAUGE, COUNTER = 0, 1
+
+# Metrics that state a fact about a server. A cell keeps their last value, and no model sees them.
+CAPACITY, STATE = "capacity", "state"
+FACTS = (CAPACITY, STATE)
+STATES = ("ready", "booting", "draining", "pinned")  # the `state` metric is a position in this list
+
+NAME = pa.dictionary(pa.int32(), pa.string())
+SCHEMA = pa.schema(
+    [
+        ("server", NAME),  # null for a signal of the pool as a whole
+        ("metric", NAME),
+        ("time", pa.int64()),
+        ("value", pa.float64()),
+        ("kind", pa.int8()),
+        ("pool", NAME),  # null leaves the server where it is; a new one joins the default pool
+        ("zone", NAME),  # null for a reading of the whole server
+    ]
+)
+
+
+def make_batch(
+    *,
+    server: Names,
+    metric: Names,
+    time: Array | int,
+    value: Array | list[float],
+    kind: Array | int = GAUGE,
+    pool: Names = None,
+    zone: Names = None,
+) -> Batch:
+    """A batch with one sample for each value. A single name, time or kind holds for all of them."""
+    count = len(value)
+    columns = [
+        as_names(server, count),
+        as_names(metric, count),
+        np.broadcast_to(np.asarray(time, np.int64), count),
+        np.asarray(value, np.float64),
+        np.broadcast_to(np.asarray(kind, np.int8), count),
+        as_names(pool, count),
+        as_names(zone, count),
+    ]
+    return pa.RecordBatch.from_arrays(columns, schema=SCHEMA)
+
+
+def as_names(names: Names, count: int) -> pa.DictionaryArray:
+    """Any way of giving names, as a dictionary column of `count` rows."""
+    if names is None:
+        return pa.nulls(count, NAME)
+    if isinstance(names, str):
+        return pa.DictionaryArray.from_arrays(np.zeros(count, np.int32), pa.array([names]))
+    column = pa.array(names, pa.string()) if isinstance(names, list) else names
+    column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    return column if column.type == NAME else pc.dictionary_encode(column.cast(pa.string()))
+
+
+def name_codes(names: pa.DictionaryArray) -> Ints:
+    """Each row's position in the column's dictionary, or -1 for null."""
+    indices = names.indices
+    return np.asarray(indices.fill_null(-1) if indices.null_count else indices)

@@ -1,0 +1,77 @@
+"""The newest reading of the few metrics that plans act on."""
+
+import numpy as np
+
+from loadsel.arrays import Floats, Ints, grown, run_ends, run_starts
+from loadsel.telemetry.planes import LOAD
+from loadsel.telemetry.roster import NEVER
+from loadsel.telemetry.samples import NO_ZONE, Samples, Vocabulary
+from loadsel.telemetry.zones import BUSIEST_ZONE, CROWDING, merge_zones
+
+
+class Latest:
+    """Samples wait until `advance` reaches their time, so a replay may add them ahead of its clock."""
+
+    def __init__(self, watched: list[str], metrics: Vocabulary) -> None:
+        self._metrics = metrics
+        self._codes = {name: metrics.code(name) for name in [*watched, BUSIEST_ZONE]}
+        self.time: dict[str, Ints] = {name: np.empty(0, np.int64) for name in self._codes}
+        self.value: dict[str, Floats] = {name: np.empty(0) for name in self._codes}
+        self.interval: Floats = np.empty(0)  # the usual time between reports of load; NaN until two came
+        self.busiest_zone: Ints = np.empty(0, np.int32)
+        self._waiting: list[Samples] = []
+        self._by_zone = Samples.joined([])  # one report's zones may come in several batches
+
+    def add(self, samples: Samples) -> None:
+        self._waiting.append(samples.rows(np.isin(samples.metric, list(self._codes.values()))))
+
+    def advance(self, now: int, slots: int) -> None:
+        self._reserve(slots)
+        waiting = Samples.joined(self._waiting)
+        due = waiting.time <= now
+        self._waiting = [waiting.rows(~due)]
+        if not due.any():
+            return
+        samples = Samples.joined([self._by_zone, waiting.rows(due)]).in_order()
+        codes = (self._metrics.code(name) for name in (LOAD, BUSIEST_ZONE, CROWDING))
+        merged = merge_zones(samples, *codes)
+        for name, code in self._codes.items():
+            if (of_metric := merged.metric == code).any():
+                self._keep_newest(name, merged.rows(of_metric))
+        zoned = samples.rows(samples.zone != NO_ZONE)
+        self._by_zone = zoned.rows(zoned.time >= self.time[LOAD][zoned.slot])
+
+    def clear(self, slots: Ints) -> None:
+        slots = slots[slots < len(self.interval)]
+        for name in self._codes:
+            self.time[name][slots], self.value[name][slots] = NEVER, np.nan
+        self.interval[slots], self.busiest_zone[slots] = np.nan, NO_ZONE
+        self._by_zone = self._by_zone.rows(~np.isin(self._by_zone.slot, slots))
+
+    def _keep_newest(self, name: str, samples: Samples) -> None:
+        samples = samples.rows(np.lexsort((samples.time, samples.slot)))
+        starts = run_starts(samples.slot)
+        ends = run_ends(starts, samples.size)
+        known = self.time[name][samples.slot[ends]]
+        before = np.maximum(known, np.where(ends > starts, samples.time[ends - 1], NEVER))
+        is_news = samples.time[ends] >= known
+        newest = samples.rows(ends[is_news])
+        self.time[name][newest.slot], self.value[name][newest.slot] = newest.time, newest.value
+        if name == LOAD:
+            self._learn_intervals(newest, before[is_news])
+        elif name == BUSIEST_ZONE:
+            self.busiest_zone[newest.slot] = newest.zone
+
+    def _learn_intervals(self, newest: Samples, before: Ints) -> None:
+        has_gap = (before != NEVER) & (before < newest.time)
+        slots, gap = newest.slot[has_gap], (newest.time - before)[has_gap]
+        usual = np.where(np.isnan(self.interval[slots]), gap, self.interval[slots])
+        # The cap stops one outage from passing as a slow reporter.
+        self.interval[slots] = 0.75 * usual + 0.25 * np.minimum(gap, 3 * usual)
+
+    def _reserve(self, slots: int) -> None:
+        for name in self._codes:
+            self.time[name] = grown(self.time[name], slots, NEVER)
+            self.value[name] = grown(self.value[name], slots, np.nan)
+        self.interval = grown(self.interval, slots, np.nan)
+        self.busiest_zone = grown(self.busiest_zone, slots, NO_ZONE)

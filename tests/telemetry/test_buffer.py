@@ -1,0 +1,131 @@
+from collections import defaultdict
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from loadsel.telemetry.batch import COUNTER, make_batch
+from loadsel.telemetry.buffer import Buffer
+from loadsel.telemetry.history import history_of
+from loadsel.telemetry.planes import LOAD
+from loadsel.times import HOUR, MINUTE, SECOND, step_of
+from tests.support import MONDAY, readings, series, settings
+
+FIRST = MONDAY // MINUTE + 1
+NAN = np.nan
+
+
+def filled(*batches, steps, **values):
+    buffer = Buffer(settings(step="1m", **values))
+    for batch in batches:
+        buffer.add(batch)
+    buffer.fold(FIRST + steps - 1)
+    return buffer
+
+
+def cells(buffer, name, steps, plane=LOAD):
+    slot = (buffer.roster.servers | buffer.roster.pools)[name]
+    return buffer.grid.read(plane, np.array(slot), FIRST + np.arange(steps)).tolist()
+
+
+def close_to(values):
+    return pytest.approx(values, nan_ok=True)
+
+
+@given(st.lists(st.tuples(st.sampled_from("abc"), st.integers(1, 20), st.integers(0, 999)), min_size=1))
+def test_a_cell_is_the_mean_of_its_step_with_repeats_counted_once(samples):
+    buffer = filled(*(readings(MONDAY + 15 * SECOND * t, **{s: v}) for s, t, v in samples), steps=5)
+    expected = defaultdict(list)
+    for (server, tick), value in {(s, t): v for s, t, v in samples}.items():
+        expected[server, (tick - 1) // 4].append(value)
+    for server in buffer.roster.servers:
+        means = [np.mean(expected.get((server, step), NAN)) for step in range(5)]
+        assert cells(buffer, server, 5) == close_to(means)
+
+
+def test_a_late_sample_fills_an_empty_cell_but_not_a_folded_one():
+    buffer = filled(series([1, NAN], MINUTE), steps=2)
+    buffer.add(series([7, 8], MINUTE))
+    assert buffer.fold(FIRST + 1) == FIRST + 1
+    assert cells(buffer, "a", 2) == [1, 8]
+    assert buffer.skipped == {"late": 1}
+
+
+def test_old_steps_roll_out():
+    buffer = filled(series(np.arange(400), MINUTE), steps=400, retention="4h")
+    held = buffer.grid.depth
+    assert cells(buffer, "a", 400) == close_to([NAN] * (400 - held) + list(range(400 - held, 400)))
+
+
+def test_signals_give_way_to_load_when_memory_is_short():
+    signals = [series(np.arange(3000), MINUTE, metric=f"m{n}") for n in range(10)]
+    buffer = filled(series(np.arange(3000), MINUTE), *signals, steps=3000, retention="7d", memory_mb=1)
+    assert cells(buffer, "a", 3000) == list(range(3000))
+    assert cells(buffer, "a", 3000, "m3")[::2999] == close_to([NAN, 2999])
+
+
+def test_a_counter_becomes_a_rate_across_a_reset_and_a_resend():
+    def counted(minute, value):
+        return make_batch(
+            server="a", metric="joins", time=MONDAY + minute * MINUTE, value=[value], kind=COUNTER
+        )
+
+    buffer = filled(counted(1, 47_000), counted(2, 47_120), steps=2)
+    for minute, value in [(2, 47_120), (3, 66), (4, 126)]:
+        buffer.add(counted(minute, value))
+    buffer.fold(FIRST + 3)
+    assert cells(buffer, "a", 4, "joins") == close_to([NAN, 2, NAN, 1])
+
+
+def test_zones_add_up_and_show_crowding_even_when_sent_apart():
+    time = MONDAY + MINUTE
+    zones = [
+        make_batch(server="a", metric="players", time=time, value=[heads], zone=zone)
+        for zone, heads in {"lair": 30, "town": 10}.items()
+    ]
+    buffer = filled(*zones, steps=1)
+    assert [cells(buffer, "a", 1, plane) for plane in (LOAD, "busiest_zone", "crowding")] == [
+        [40],
+        [30],
+        [25],
+    ]
+    buffer.latest.advance(time, len(buffer.roster))
+    slot = buffer.roster.servers["a"]
+    assert buffer.latest.value[LOAD][slot] == 40
+    assert buffer.zones.names[buffer.latest.busiest_zone[slot]] == "lair"
+
+
+def test_a_pool_total_counts_a_silent_server_for_a_while_and_is_unknown_when_blind():
+    buffer = filled(series([10] + [NAN] * 5, MINUTE), series([30] * 5 + [NAN], MINUTE, "b"), steps=6)
+    assert cells(buffer, "default", 6) == close_to([40, 40, 40, 40, 30, NAN])
+
+
+def test_each_pool_has_its_own_load_metric():
+    batch = make_batch(
+        server=["a", "a", "b", "b"],
+        pool=["web", "web", "game", "game"],
+        metric=["cpu", "players"] * 2,
+        time=MONDAY + MINUTE,
+        value=[1, 2, 3, 4],
+    )
+    buffer = filled(batch, steps=1, pools={"web": {"load": "cpu"}})
+    assert (cells(buffer, "a", 1), cells(buffer, "b", 1)) == ([1], [4])
+    rows = history_of(buffer).select(["server", "pool", "cpu", "players"]).to_pylist()
+    assert [list(row.values()) for row in rows] == [["a", "web", 1, 2], ["b", "game", 3, 4]]
+
+
+def test_a_departed_server_is_forgotten_but_its_pool_remembers():
+    buffer = filled(series([5] * 10, MINUTE), series([20] * 200, MINUTE, "b"), steps=200)
+    buffer.forget_departed(MONDAY + 200 * MINUTE)
+    buffer.add(readings(MONDAY + MINUTE, c=1))
+    buffer.fold(step_of(MONDAY + 4 * HOUR, MINUTE))
+    assert set(buffer.roster.servers) == {"b", "c"}
+    assert cells(buffer, "c", 2) == close_to([1, NAN])
+    assert cells(buffer, "default", 2) == [25, 25]
+
+
+def test_absurd_values_are_skipped_and_counted():
+    buffer = filled(readings(MONDAY + MINUTE, a=1e308, b=NAN, c=-1, d=7), steps=1)
+    assert cells(buffer, "default", 1) == [7]
+    assert buffer.skipped == {"absurd_value": 2, "negative_load": 1}
