@@ -1,0 +1,1 @@
+"""Forecasts of load: candidate features, the model, its bounds and its baselines."""

@@ -1,0 +1,1 @@
+"""Drives the engine over a recorded trace, and scores it."""

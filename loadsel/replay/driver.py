@@ -1,0 +1,71 @@
+"""The engine under a simulated clock."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from threadpoolctl import threadpool_limits
+
+from loadsel.arrays import Ints, run_starts
+from loadsel.engine import Engine
+from loadsel.errors import InputError
+from loadsel.forecast.refit import refit
+from loadsel.replay.recording import Recording
+from loadsel.settings import Settings
+from loadsel.telemetry.batch import Batch, name_codes
+from loadsel.times import step_of
+
+
+@dataclass(frozen=True)
+class Replay:
+    forecasts: pa.Table
+    capacity: pa.Table
+    features: pa.Table
+
+
+def replay(trace: Batch, settings: Settings, progress: Callable[[float], None] = lambda _: None) -> Replay:
+    """Run the engine over a whole trace. `progress` hears the share that is done."""
+    _check_has_load(trace, settings)
+    engine = Engine(settings)
+    recording = Recording(engine.buffer.roster)
+    with threadpool_limits(1):  # the matrices are small, and results must not depend on the machine's cores
+        for block, last_step, share in _blocks(trace, settings.step, engine.block_steps):
+            engine.ingest(block)
+            for outlook in engine.advance(last_step):
+                recording.add_forecast(outlook.servers)
+                recording.add_plans(outlook.servers.origin, engine.plan(outlook.servers.origin, outlook))
+            if job := engine.refit_job():
+                engine.adopt(model := refit(job))
+                recording.add_model(model)
+            progress(share)
+    return Replay(recording.forecasts(), recording.capacity(), recording.features())
+
+
+def _check_has_load(trace: Batch, settings: Settings) -> None:
+    metrics = trace["metric"].unique().to_pylist()
+    if not any(pool.load in metrics for pool in settings.every_pool):
+        found = ", ".join(sorted(metrics)[:12]) or "no readings at all"
+        raise InputError(f"load: the trace has no readings of {settings.load!r}; it has {found}")
+
+
+def _blocks(trace: Batch, step: int, block_steps: int) -> Iterator[tuple[Batch, int, float]]:
+    """The samples of each block, its last step, and the share of the trace that ends there."""
+    trace = trace.take(np.argsort(np.asarray(trace["time"]), kind="stable"))
+    steps = step_of(np.asarray(trace["time"]), step)
+    regular = np.arange(step_of(int(steps[0]), block_steps) * block_steps, steps[-1], block_steps)
+    ends = np.union1d(regular, [*(_pool_changes(trace, steps) - 1), steps[-1]]).astype(int)
+    ends = ends[ends >= steps[0]]
+    edges = [0, *np.searchsorted(steps, ends, side="right")]
+    for end, first, last in zip(ends.tolist(), edges, edges[1:], strict=False):
+        yield trace[first:last], end, last / len(steps)
+
+
+def _pool_changes(trace: Batch, steps: Ints) -> Ints:
+    """The steps at which a server changes pool. A block must not know of that ahead of time."""
+    servers, pools = name_codes(trace["server"]), name_codes(trace["pool"])
+    if (pools == pools[0]).all():
+        return steps[:0]
+    order = np.argsort(servers, kind="stable")
+    changes = np.setdiff1d(run_starts(servers[order], pools[order]), run_starts(servers[order]))
+    return np.unique(steps[order[changes]])

@@ -1,0 +1,5 @@
+"""Feature selectors that follow scikit-learn."""
+
+from loadsel.selection.td_svm_rfe import TDSVMRFE
+
+__all__ = ["TDSVMRFE"]
