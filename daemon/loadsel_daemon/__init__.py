@@ -1,0 +1,1 @@
+"""The program: command line, HTTP, schedule and worker process."""

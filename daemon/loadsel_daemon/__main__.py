@@ -1,0 +1,4 @@
+from loadsel_daemon.cli import main
+
+if __name__ == "__main__":
+    main()

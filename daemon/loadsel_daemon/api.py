@@ -1,0 +1,73 @@
+"""The HTTP interface."""
+
+import asyncio
+import io
+
+import numpy as np
+import pyarrow.parquet as pq
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from loadsel.errors import InputError
+from loadsel.telemetry.batch import Batch
+from loadsel.telemetry.rows import batch_from_rows
+from loadsel.times import MINUTE, format_time
+from loadsel_adapters.pushed_rows import read_pushed_rows
+from loadsel_daemon.pages import PATHS
+from loadsel_daemon.service import Service
+
+SERVICE = web.AppKey("service", Service)
+LARGEST_BODY = 64 << 20
+CLOCK_SKEW = 10 * MINUTE
+
+
+def build_app(service: Service) -> web.Application:
+    app = web.Application(client_max_size=LARGEST_BODY, middlewares=[_explain_bad_input])
+    app[SERVICE] = service
+    app.router.add_post("/v1/samples", _push_samples)
+    app.router.add_get("/v1/history", _history)
+    app.router.add_get("/healthz", _healthy)
+    app.router.add_get("/readyz", _healthy)
+    for path in PATHS:
+        app.router.add_get(path, _page)
+    return app
+
+
+@web.middleware
+async def _explain_bad_input(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except InputError as error:
+        return web.Response(status=400, text=f"{error}\n")
+
+
+async def _push_samples(request: web.Request) -> web.Response:
+    service, body = request.app[SERVICE], await request.read()
+
+    def parse(now: int) -> Batch | None:
+        rows = read_pushed_rows(body, request.content_type)
+        if not rows.num_rows:
+            return None
+        batch = batch_from_rows(rows, service.config, now)
+        if (newest := int(np.asarray(batch["time"]).max(initial=0))) > now + CLOCK_SKEW:
+            raise InputError(f"timestamp: {format_time(newest)} is in the future; check the sender's clock")
+        return batch
+
+    if (batch := await asyncio.to_thread(parse, service.clock())) is not None:
+        await service.ingest(batch)
+    return web.Response(status=204)
+
+
+async def _history(request: web.Request) -> web.Response:
+    file = io.BytesIO()
+    await asyncio.to_thread(pq.write_table, await request.app[SERVICE].history(), file)
+    return web.Response(body=file.getvalue(), content_type="application/vnd.apache.parquet")
+
+
+async def _healthy(request: web.Request) -> web.Response:
+    return web.Response(text="ok\n")
+
+
+async def _page(request: web.Request) -> web.Response:
+    page = request.app[SERVICE].pages[request.path]
+    return web.Response(body=page.body, headers={"Content-Type": page.content_type})

@@ -1,0 +1,54 @@
+"""Run the daemon on a simulated fleet that already has eight days of history."""
+
+import asyncio
+from typing import Any
+
+import click
+
+from loadsel.settings import Settings
+from loadsel.simulation import SimulatedFleet
+from loadsel.snapshot import Snapshot
+from loadsel.telemetry.rows import batch_from_rows
+from loadsel.times import DAY, MINUTE, SECOND
+from loadsel_daemon.config import load_config, settings_options
+from loadsel_daemon.server_settings import ServerSettings
+from loadsel_daemon.service import Service, log
+from loadsel_daemon.serving import serve
+
+DEFAULTS = {"queue": "queue", "moves": True}
+HISTORY, HISTORY_EVERY, REPORT_EVERY = 8 * DAY, 150 * SECOND, 15 * SECOND
+
+
+@click.command(help=__doc__)
+@settings_options(ServerSettings, Settings)
+def command(**options: Any) -> None:
+    serve(load_config(options, DEFAULTS), _simulate)
+
+
+async def _simulate(service: Service) -> None:
+    fleet = SimulatedFleet(service.clock() - HISTORY, seed=service.config.seed)
+
+    async def report(until: int, every: int) -> None:
+        rows = await asyncio.to_thread(fleet.run, until, every, by_zone=True)
+        if rows.num_rows:
+            await service.ingest(batch_from_rows(rows, service.config))
+
+    log.info("Everything shown is simulated: %d servers, with eight days of history.", len(fleet.names))
+    await report(service.clock() - 5 * MINUTE, HISTORY_EVERY)
+    shown: list[str] = []
+    while True:
+        await report(service.clock(), REPORT_EVERY)
+        if service.snapshot and (advice := _advice(service.snapshot)) != shown:
+            for line in (shown := advice):
+                log.info("Simulated %s", line)
+        await asyncio.sleep(1)
+
+
+def _advice(snapshot: Snapshot) -> list[str]:
+    return [
+        f"pool {plan.pool}: run {plan.desired} servers, and send most logins to "
+        + plan.servers[int(plan.admission.argmax())]
+        + "".join(f"; move {move.players} from {move.source} to {move.destination}" for move in plan.moves)
+        for plan in snapshot.plans
+        if plan.servers
+    ]
