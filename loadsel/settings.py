@@ -1,5 +1,6 @@
 """Typed settings, checked once. A field's description is its help text."""
 
+from datetime import datetime
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
@@ -64,6 +65,15 @@ class PoolSettings(Section):
     moves: bool = Field(False, description="Advise moving players between servers.")
 
 
+class Event(Section):
+    """Something planned that changes load. Events of one kind are expected to act alike."""
+
+    kind: Name  # such as patch, maintenance or launch
+    start: datetime  # in the configured time zone, unless it has an offset
+    lasts: Duration = HOUR
+    pool: Name | None = None  # all pools, if not given
+
+
 class Settings(PoolSettings):
     """The engine's settings. Its pool settings hold for every pool, unless `pools` overrides them."""
 
@@ -78,6 +88,7 @@ class Settings(PoolSettings):
     memory_mb: int = Field(1024, gt=0, description="The memory for history, in MiB.")
     seed: int = Field(0, ge=0, description="The seed of every random choice.")
     pools: dict[str, PoolSettings] = {}
+    events: tuple[Event, ...] = ()
 
     @field_validator("timezone")
     @classmethod

@@ -13,11 +13,11 @@ from loadsel.telemetry.batch import Batch
 from loadsel.telemetry.rows import batch_from_rows
 from loadsel.times import MINUTE, format_time
 from loadsel_adapters.pushed_rows import read_pushed_rows
+from loadsel_daemon import advice_api, receivers
+from loadsel_daemon.handling import LARGEST_BODY, SERVICE, read_body
 from loadsel_daemon.pages import PATHS
 from loadsel_daemon.service import Service
 
-SERVICE = web.AppKey("service", Service)
-LARGEST_BODY = 64 << 20
 CLOCK_SKEW = 10 * MINUTE
 
 
@@ -30,6 +30,7 @@ def build_app(service: Service) -> web.Application:
     app.router.add_get("/readyz", _healthy)
     for path in PATHS:
         app.router.add_get(path, _page)
+    app.add_routes([*receivers.routes, *advice_api.routes])
     return app
 
 
@@ -42,7 +43,7 @@ async def _explain_bad_input(request: web.Request, handler: Handler) -> web.Stre
 
 
 async def _push_samples(request: web.Request) -> web.Response:
-    service, body = request.app[SERVICE], await request.read()
+    service, body = request.app[SERVICE], await read_body(request)
 
     def parse(now: int) -> Batch | None:
         rows = read_pushed_rows(body, request.content_type)

@@ -27,4 +27,4 @@ class Clock:
         times = steps * self.step
         earlier = times - days * DAY
         earlier += (self.local(times) - times) - (self.local(earlier) - earlier)
-        return np.rint(earlier / self.step).astype(np.int64)
+        return np.asarray(np.rint(earlier / self.step), np.int64)

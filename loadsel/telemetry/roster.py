@@ -77,7 +77,7 @@ class Roster:
         used = np.flatnonzero(slots[:-1] == 0)
         slots[used] = [self._slot(name, known) for name in names.dictionary.take(used).to_pylist()]
         slots[-1] = FREE
-        return slots.take(codes)
+        return np.asarray(slots[codes])
 
     def _slot(self, name: str, known: dict[str, int]) -> int:
         if (slot := known.get(name)) is None:

@@ -11,22 +11,20 @@ from rich.table import Table
 from loadsel.replay.driver import replay
 from loadsel.replay.scores import Score, score
 from loadsel.settings import Settings
-from loadsel.telemetry.rows import batch_from_rows
 from loadsel.times import SECOND, format_duration
 from loadsel_adapters.replay_files import write_replay
-from loadsel_adapters.tables import read_table
-from loadsel_daemon.config import load_config, settings_options
+from loadsel_daemon.config import settings_options
+from loadsel_daemon.recordings import load_recording, recording_options
 
 
 @click.command(help=__doc__)
-@click.argument("trace", type=click.Path(exists=True, path_type=Path))
+@recording_options
 @click.option(
     "--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="A folder for results."
 )
 @settings_options(Settings)
-def command(trace: Path, out: Path, **options: Any) -> None:
-    config = load_config(options)
-    samples = batch_from_rows(read_table(trace), config)
+def command(out: Path, **options: Any) -> None:
+    samples, config = load_recording(options)
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("Replaying", total=1)
