@@ -1,5 +1,20 @@
-"""The one error that users are meant to see."""
+"""The errors that users are meant to see."""
 
 
 class InputError(ValueError):
     """A setting, file or request cannot be used. The message is one line with the cause and the fix."""
+
+
+class LimitError(InputError):
+    """Input is past a documented limit. It is counted under `reason`."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class TooLargeError(LimitError):
+    """A body is too large, as sent or once unpacked."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("body_size", message)

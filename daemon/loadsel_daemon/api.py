@@ -6,7 +6,6 @@ import io
 import numpy as np
 import pyarrow.parquet as pq
 from aiohttp import web
-from aiohttp.typedefs import Handler
 
 from loadsel.errors import InputError
 from loadsel.telemetry.batch import Batch
@@ -14,7 +13,8 @@ from loadsel.telemetry.rows import batch_from_rows
 from loadsel.times import MINUTE, format_time
 from loadsel_adapters.pushed_rows import read_pushed_rows
 from loadsel_daemon import advice_api, receivers
-from loadsel_daemon.handling import LARGEST_BODY, SERVICE, read_body
+from loadsel_daemon.access import add_safety_headers, check_access
+from loadsel_daemon.handling import HELD_BY_ALL, SERVICE, Held, explain_refusals, read_body
 from loadsel_daemon.pages import PATHS
 from loadsel_daemon.service import Service
 
@@ -22,8 +22,12 @@ CLOCK_SKEW = 10 * MINUTE
 
 
 def build_app(service: Service) -> web.Application:
-    app = web.Application(client_max_size=LARGEST_BODY, middlewares=[_explain_bad_input])
-    app[SERVICE] = service
+    # `read_body` inflates within a budget; aiohttp would do it without one.
+    app = web.Application(
+        middlewares=[explain_refusals, check_access], handler_args={"auto_decompress": False}
+    )
+    app[SERVICE], app[HELD_BY_ALL] = service, Held()
+    app.on_response_prepare.append(add_safety_headers)
     app.router.add_post("/v1/samples", _push_samples)
     app.router.add_get("/v1/history", _history)
     app.router.add_get("/healthz", _healthy)
@@ -32,14 +36,6 @@ def build_app(service: Service) -> web.Application:
         app.router.add_get(path, _page)
     app.add_routes([*receivers.routes, *advice_api.routes])
     return app
-
-
-@web.middleware
-async def _explain_bad_input(request: web.Request, handler: Handler) -> web.StreamResponse:
-    try:
-        return await handler(request)
-    except InputError as error:
-        return web.Response(status=400, text=f"{error}\n")
 
 
 async def _push_samples(request: web.Request) -> web.Response:

@@ -1,20 +1,52 @@
 """Settings of the daemon's own server."""
 
+from pathlib import Path
+from typing import Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, field_validator
+from pydantic import Field, SecretStr, field_validator, model_validator
 
 from loadsel.settings import Section
 
 
 class ServerSettings(Section):
     listen: str = Field("127.0.0.1:9480", description="The address to serve on, as HOST:PORT.")
+    state: Path = Field(Path("loadsel-state"), description="The folder for history and what was learned.")
+    token: SecretStr | None = Field(
+        None, description="The secret that callers must give. LOADSEL_TOKEN keeps it out of the process list."
+    )
+    allow_anonymous: bool = Field(False, description="Serve beyond loopback with no token.")
+    tls_cert: Path | None = Field(None, description="Serve HTTPS with this PEM certificate chain.")
+    tls_key: Path | None = Field(None, description="The certificate's key, if it is in a file of its own.")
 
     @field_validator("listen")
     @classmethod
     def _check_listen(cls, listen: str) -> str:
         _split(listen)
         return listen
+
+    @field_validator("state", mode="before")
+    @classmethod
+    def _check_state(cls, folder: object) -> object:
+        if folder == "":
+            raise ValueError("give a folder, as in /var/lib/loadsel")
+        return folder
+
+    @field_validator("token", mode="before")
+    @classmethod
+    def _check_token(cls, token: object) -> object:
+        """Pydantic's own message would quote the value."""
+        if token is None or isinstance(token, SecretStr):
+            return token
+        if not isinstance(token, str) or not token.strip():
+            raise ValueError("give text, such as the output of `openssl rand -hex 16`")
+        return token.strip()
+
+    @model_validator(mode="after")
+    def _check_tls(self) -> Self:
+        if self.tls_key and not self.tls_cert:
+            raise ValueError("tls_cert: give the certificate that goes with tls_key")
+        return self
 
     @property
     def address(self) -> tuple[str, int]:

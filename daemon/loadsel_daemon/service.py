@@ -43,6 +43,7 @@ class Service:
         self.health = CollectorRegistry()
         ProcessCollector(registry=self.health)
         self._refits = Counter("loadsel_refits", "Refits, by outcome.", ["outcome"], registry=self.health)
+        self.refused = Counter("loadsel_refusals", "Refusals, by reason.", ["reason"], registry=self.health)
         self.engine = Engine(config)  # touch it only through `on_engine`
         self._engine_thread = ThreadPoolExecutor(1, "engine")
         self._cycling = asyncio.Lock()

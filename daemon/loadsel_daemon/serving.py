@@ -1,4 +1,4 @@
-"""The daemon's life, from listening to a clean stop."""
+"""The daemon's life, from opening its state to a clean stop."""
 
 import asyncio
 import logging
@@ -6,47 +6,52 @@ import signal
 from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack
 
-from aiohttp import web
+from prometheus_client import Counter
 from threadpoolctl import threadpool_limits
 
 from loadsel.errors import InputError
 from loadsel_daemon.api import build_app
 from loadsel_daemon.config import Config
+from loadsel_daemon.listening import Listener
+from loadsel_daemon.refusals import RefusalError
 from loadsel_daemon.service import Service, log
 
 Feed = Callable[[Service], Coroutine[None, None, None]]  # a source of samples that runs until it is cancelled
 
+FEED_RESTART_SECONDS = 15
 
-def serve(config: Config, *feeds: Feed) -> None:
-    """Run until SIGINT or SIGTERM."""
+
+def serve(config: Config, *feeds: Feed, durable: bool = True) -> None:
+    """Run until SIGINT or SIGTERM. Unless `durable`, the state folder is neither read nor written."""
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     log.setLevel(logging.INFO)
+    listener = Listener(config)
     with threadpool_limits(1):  # the game servers need the other cores
-        asyncio.run(_serve(Service(config), feeds))
+        asyncio.run(_serve(Service(config), listener, feeds))
 
 
-async def _serve(service: Service, feeds: tuple[Feed, ...]) -> None:
+async def _serve(service: Service, listener: Listener, feeds: tuple[Feed, ...]) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    failures = Counter(
+        "loadsel_feed_failures", "Times that a source had to restart.", registry=service.health
+    )
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(service.scheduled())
-        runner = web.AppRunner(build_app(service), access_log=None, shutdown_timeout=5)
-        await runner.setup()
-        stack.push_async_callback(runner.cleanup)
-        await _listen(runner, service.config)
+        await stack.enter_async_context(listener.serving(build_app(service)))
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
         for feed in feeds:
-            stack.callback(tasks.create_task(feed(service)).cancel)
+            stack.callback(tasks.create_task(keep_feeding(feed, service, failures)).cancel)
         await stop.wait()
 
 
-async def _listen(runner: web.AppRunner, config: Config) -> None:
-    site = web.TCPSite(runner, *config.address)
-    try:
-        await site.start()
-    except OSError as error:
-        raise InputError(
-            f"listen: cannot serve on {config.listen} ({error.strerror}); pick another"
-        ) from None
-    log.info("Serving on %s", site.name)
+async def keep_feeding(feed: Feed, service: Service, failures: Counter) -> None:
+    while True:
+        try:
+            return await feed(service)
+        except Exception as error:
+            failures.inc()
+            is_explained = isinstance(error, InputError | RefusalError)
+            log.warning("A source failed, and will restart: %s", error, exc_info=not is_explained)
+        await asyncio.sleep(FEED_RESTART_SECONDS)

@@ -68,7 +68,7 @@ class Roster:
             del (self.pools if is_pool else self.servers)[self.names[slot]]
             self._free.append(slot)
         self.pool_of[gone], self.first_seen[gone], self.last_seen[gone] = FREE, -NEVER, NEVER
-        return gone
+        return np.asarray(gone)
 
     def _slots(self, names: pa.DictionaryArray, known: dict[str, int]) -> Ints:
         codes = name_codes(names)
