@@ -5,8 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from loadsel.arrays import Floats, Ints, State
+from loadsel.selection.columns import positions, standardised, varying
+from loadsel.selection.methods import METHODS
+from loadsel.selection.td.agent import Agent
+from loadsel.selection.td.search import search
 
-SELECTORS = ("td-svm-rfe",)
+SELECTORS = (*(name for name, method in METHODS.items() if method.continuous), "all")
+MOST_KEPT = 16  # by the selectors that cannot tell how many features are worth keeping
+RELIEF_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -21,10 +27,30 @@ def choose(
     selector: str, names: list[str], x: Floats, y: Floats, *, gap: int, memory: State, seed: int
 ) -> Choice:
     """Rank the columns of `x`, whose rows are in time order. Rows within `gap` share a future."""
-    from loadsel.selection import TDSVMRFE
+    count = len(names)
+    if selector == "all":
+        return Choice(np.arange(count), count, np.ones(count), {})
+    useful = varying(x)
+    if not useful.any() or not varying(y):
+        return Choice(np.arange(count), 1, np.ones(count), memory)  # an idle fleet teaches nothing
+    if selector != "td-svm-rfe":
+        return _ask_estimator(selector, x, y, seed)
 
-    scales = memory.get("scales", {})
-    start = {**memory, "scales": np.array([scales.get(name, 1.0) for name in names])}
-    fitted = TDSVMRFE(gap=gap, random_state=seed).fit(x, y, start)
-    learned = {**fitted.memory_, "scales": dict(zip(names, fitted.memory_["scales"].tolist(), strict=True))}
-    return Choice(fitted.order_, fitted.n_features_, fitted.scores_, learned)
+    columns = np.flatnonzero(useful)
+    present = [names[column] for column in columns]
+    agent = Agent.recalled(memory, present)
+    # A young history may be little longer than the gap, and still needs a choice.
+    ranking = search(x[:, columns], y, agent, np.random.default_rng(seed), gap=min(gap, len(y) // 4))
+    importance = np.zeros(count)
+    importance[columns] = ranking.scores
+    order = np.concatenate([columns[ranking.order], np.flatnonzero(~useful)])
+    return Choice(order, ranking.kept, importance, agent.memory(present))
+
+
+def _ask_estimator(selector: str, x: Floats, y: Floats, seed: int) -> Choice:
+    wanted = min(MOST_KEPT, int(varying(x).sum()))
+    estimator = METHODS[selector].build(
+        n_features_to_select=wanted, task="regression", random_state=seed, n_references=RELIEF_ROWS
+    )
+    estimator.fit(standardised(x), y)
+    return Choice(estimator.order_, wanted, 1 / (1 + positions(estimator.order_)), {})

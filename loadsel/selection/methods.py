@@ -1,0 +1,34 @@
+"""The selectors by the names that settings and commands use."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from loadsel import selection
+
+
+@dataclass(frozen=True)
+class Method:
+    estimator: str
+    title: str
+    continuous: bool = True  # whether it also takes a continuous target
+    standardised: bool = False  # whether the caller must put the columns on one scale
+
+    def build(self, **wishes: Any) -> Any:
+        """The estimator, with those of the parameters that it has."""
+        selector = getattr(selection, self.estimator)()
+        return selector.set_params(**{name: wishes[name] for name in selector.get_params() if name in wishes})
+
+
+METHODS = {
+    "td-svm-rfe": Method("TDSVMRFE", "TD-SVM-RFE"),
+    "svm-rfe": Method("SVMRFE", "SVM-RFE", standardised=True),
+    "ig-rfe": Method("IGRFE", "IG-RFE"),
+    "mifs": Method("MIFS", "MIFS"),
+    "mrmr": Method("MRMR", "mRMR"),
+    "cmim": Method("CMIM", "CMIM"),
+    "fcbf": Method("FCBF", "FCBF"),
+    "relieff": Method("ReliefF", "ReliefF"),
+    "pgvns": Method("PGVNS", "PGVNS"),
+    "difference-threshold": Method("DifferenceThreshold", "Difference threshold", continuous=False),
+    "pca-logistic": Method("PCALogistic", "PC-LR", continuous=False),
+}

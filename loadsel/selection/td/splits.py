@@ -1,0 +1,144 @@
+"""Linear SVMs with squared loss, trained on one part of the rows and judged on another."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from loadsel.arrays import Floats, Ints
+from loadsel.errors import InputError
+from loadsel.selection.sampling import TRAINING_SHARE, one_against_rest, resampled
+
+BLOCKS = 20
+MOST_ROWS = 2000  # on each side of a split that is fitted row by row
+NEWTON_STEPS = 10
+
+
+class Fit(NamedTuple):
+    weights: Floats  # by output and feature
+    loss: float  # held out; a model that knows nothing scores about 1
+    credit: Floats  # by feature: how fast that loss falls as the feature's scale grows
+
+
+class Split(Protocol):
+    relevance: Floats  # by output and feature: how well each does alone on the training rows
+
+    def fit(self, features: Ints, strength: float) -> Fit:
+        """The penalty is `strength` times the number of features, which suits few and many alike."""
+
+
+class MomentSplit:
+    """A regressor for many rows. It needs only their second moments, with the target's last."""
+
+    def __init__(self, train: Floats, test: Floats) -> None:
+        # The last row and column of each sum belong to a constant 1, and centre the rest.
+        self._rows = train[-1, -1]
+        self._train, self._test = (
+            (total[:-1, :-1] - np.outer(total[-1, :-1], total[-1, :-1] / total[-1, -1])) / total[-1, -1]
+            for total in (train, test)
+        )
+        self.relevance = np.abs(self._train[-1:, :-1])
+
+    def fit(self, features: Ints, strength: float) -> Fit:
+        system = self._train[features][:, features]
+        system.flat[:: len(features) + 1] += strength * len(features) / self._rows
+        weights = np.linalg.solve(system, self._train[-1, features])
+        signed = np.zeros(len(self._test))
+        signed[features], signed[-1] = -weights, 1
+        with_residual = self._test @ signed
+        return Fit(weights[None], float(signed @ with_residual), 2 * weights * with_residual[features])
+
+
+class RowSplit:
+    """One classifier for each class against the rest, or a regressor, solved in the smaller space."""
+
+    def __init__(self, columns: Floats, targets: Floats, hinged: bool, train: Ints, test: Ints) -> None:
+        self._train, self._test = columns.take(train, axis=1), columns.take(test, axis=1)
+        self._targets, self._answers, self._hinged = targets[:, train], targets[:, test], hinged
+        costs = _balancing(targets) if hinged else np.ones_like(targets)
+        self._costs, self._test_costs = costs[:, train], costs[:, test] / costs[:, test].sum()
+        self._inside = np.ones(self._targets.shape, bool)  # the rows within each margin, from the last fit
+        centred = self._targets - np.average(self._targets, axis=1, weights=self._costs, keepdims=True)
+        self.relevance = np.abs((self._costs * centred).astype(columns.dtype) @ self._train.T) / len(train)
+
+    def fit(self, features: Ints, strength: float) -> Fit:
+        test = self._test[features]
+        weights, bias = self._solve(self._train[features], strength * len(features))
+        residual = self._answers - weights @ test - bias
+        if self._hinged:
+            residual *= residual * self._answers > 0
+        pull = self._test_costs * residual
+        credit = 2 * (weights * (pull.astype(test.dtype) @ test.T)).sum(axis=0)
+        return Fit(weights, float((pull * residual).sum()), credit)
+
+    def _solve(self, x: Floats, penalty: float) -> tuple[Floats, Floats]:
+        """Newton's method: least squares on the rows within the margin, until they stay the same."""
+        count, rows = x.shape
+        constant = 4 * np.sqrt(penalty)  # a feature so large that the bias goes almost unpenalised
+        dual = count > rows
+        design = (x.T @ x).astype(float) + constant**2 if dual else np.vstack([x, np.full(rows, constant)])
+        ridge = penalty * np.eye(len(design))
+        for _ in range(NEWTON_STEPS):
+            costs = self._costs * self._inside
+            pulls = costs * self._targets
+            if dual:
+                solution = np.linalg.solve(costs[:, :, None] * design + ridge, pulls[..., None])[..., 0]
+            else:
+                system = (design * costs[:, None]) @ design.T + ridge
+                solution = np.linalg.solve(system, (pulls @ design.T)[..., None])[..., 0]
+            inside = self._targets * (solution @ design) < 1
+            if not self._hinged or np.array_equal(inside, self._inside):
+                break
+            self._inside = inside
+        if dual:
+            return solution.astype(x.dtype) @ x.T, constant**2 * solution.sum(axis=1, keepdims=True)
+        return solution[:, :-1], constant * solution[:, -1:]
+
+
+def splits(
+    x: Floats, y: Floats, labelled: bool, gap: int | None, random: np.random.Generator
+) -> Iterator[Split]:
+    """Endless fresh splits of standardised columns. With a `gap`, rows are in time order."""
+    if labelled or len(x) <= x.shape[1]:
+        columns = np.ascontiguousarray(x.T)
+        targets = one_against_rest(y) if labelled else y[None]
+        groups = y if labelled else np.zeros(len(y), int)
+        while True:
+            sides = resampled(groups, random) if gap is None else _forward(np.arange(len(y) + 1), gap, random)
+            train, test = (random.permutation(side)[:MOST_ROWS] for side in sides)
+            yield RowSplit(columns, targets, labelled, train, test)
+
+    rows = np.arange(len(y)) if gap is not None else random.permutation(len(y))
+    edges = np.unique(np.linspace(0, len(y), BLOCKS + 1).astype(int))
+    moments = np.array([_moments(x[block], y[block]) for block in np.split(rows, edges[1:-1])])
+    while True:
+        sides = (
+            resampled(np.zeros(len(moments), int), random) if gap is None else _forward(edges, gap, random)
+        )
+        yield MomentSplit(
+            *(sum((moments[block] for block in side), np.zeros(moments.shape[1:])) for side in sides)
+        )
+
+
+def _moments(x: Floats, y: Floats) -> Floats:
+    block = np.column_stack([x, y, np.ones(len(y))]).astype(x.dtype, copy=False)
+    return np.asarray(block.T @ block)
+
+
+def _forward(edges: Ints, gap: int, random: np.random.Generator) -> tuple[Ints, Ints]:
+    """The blocks of rows after a late cut to test on, and most of those `gap` rows before it to train on."""
+    count = len(edges) - 1
+    cuts = [cut for cut in range(max(1, count // 2), count) if edges[cut] - gap >= edges[1]]
+    if not cuts:
+        raise InputError(
+            f"a gap of {gap} rows leaves none of the {edges[-1]} to train on; give a smaller gap"
+        )
+    cut = cuts[random.integers(max(1, len(cuts) - count // BLOCKS))]
+    earlier = random.permutation(np.flatnonzero(edges[1:] <= edges[cut] - gap))
+    return earlier[: int(np.ceil(TRAINING_SHARE * len(earlier)))], np.arange(cut, count)
+
+
+def _balancing(targets: Floats) -> Floats:
+    """Costs with mean 1 that give both sides of each classifier the same say."""
+    share = (targets > 0).mean(axis=1, keepdims=True)
+    return np.asarray(0.5 / np.where(targets > 0, share, 1 - share))

@@ -1,0 +1,63 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from loadsel.forecast.choice import SELECTORS, choose
+
+
+def telemetry(rows=3000, columns=30, seed=0):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(rows, columns)).astype(np.float32)
+    x[:, 0] = 7
+    return [f"m{i}" for i in range(columns)], x, x[:, 4] - x[:, 9] + random.normal(size=rows)
+
+
+@pytest.mark.parametrize("selector", [name for name in SELECTORS if name != "all"])
+def test_every_selector_puts_the_signals_first_and_the_constant_last(selector):
+    names, x, y = telemetry()
+    choice = choose(selector, names, x, y, gap=10, memory={}, seed=0)
+    assert set(choice.order[:2]) == {4, 9} and choice.order[-1] == 0
+    assert sorted(choice.order) == list(range(30))
+    assert 2 <= choice.kept < 30
+    assert (np.diff(choice.importance[choice.order]) <= 0).all() and choice.importance.min() >= 0
+
+
+def test_all_keeps_everything():
+    assert choose("all", *telemetry(), gap=0, memory={}, seed=0).kept == 30
+
+
+def test_noise_is_left_out_and_a_seed_repeats():
+    first, second = (choose("td-svm-rfe", *telemetry(columns=200), gap=10, memory={}, seed=3) for _ in "12")
+    assert first.kept == 2
+    assert np.array_equal(first.importance, second.importance)
+
+
+def test_memory_is_plain_data_that_follows_the_features():
+    names, x, y = telemetry()
+    memory = choose("td-svm-rfe", names, x, y, gap=10, memory={}, seed=0).memory
+    stored = json.loads(json.dumps(memory, default=np.ndarray.tolist))
+    later = choose("td-svm-rfe", [*names[1:10], "new"], x[:, 1:11], y, gap=10, memory=stored, seed=0).memory
+    assert set(later["log_scales"]) == {*names[1:10], "new"}
+    assert later["episodes"] == 2 * memory["episodes"]
+
+
+@pytest.mark.parametrize("selector", SELECTORS)
+def test_an_idle_fleet_and_a_young_history_still_get_a_choice(selector):
+    names, x, y = telemetry(rows=32, columns=40)
+    for columns, target in [(x, y), (x, 0 * y), (0 * x, y)]:
+        choice = choose(selector, names, columns, target, gap=100, memory={}, seed=0)
+        assert choice.kept >= 1 and choice.importance[choice.order[: choice.kept]].sum() > 0
+
+
+def test_the_default_selector_imports_nothing_heavy():
+    script = """
+import sys, numpy as np
+from loadsel.forecast.choice import choose
+x = np.random.default_rng(0).normal(size=(99, 3))
+choose("td-svm-rfe", list("abc"), x, x[:, 0], gap=1, memory={}, seed=0)
+print(*{"numba", "sklearn", "scipy"} & set(sys.modules))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
