@@ -1,21 +1,26 @@
 """The cycle. The daemon and the replay both drive this, so they cannot disagree."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from loadsel.arrays import Ints, State
-from loadsel.balance.fleet import pools_at
+from loadsel.balance.breaches import limited_planes
+from loadsel.balance.fleet import REPLICAS, RESERVED
+from loadsel.balance.outlook import Outlook
 from loadsel.balance.plan import PoolPlan
 from loadsel.balance.planner import Planner
+from loadsel.balance.sizing import lead_steps
 from loadsel.forecast.forecaster import Forecaster
 from loadsel.forecast.model import Model
 from loadsel.forecast.refit import RefitJob
 from loadsel.settings import Settings
-from loadsel.snapshot import Outlook, Snapshot
-from loadsel.telemetry.batch import Batch
+from loadsel.snapshot import Snapshot
+from loadsel.telemetry.batch import CAPACITY, Batch
 from loadsel.telemetry.buffer import LOOKAHEAD, Buffer
-from loadsel.times import HOUR, SECOND, step_of
+from loadsel.telemetry.planes import peak_of
+from loadsel.times import HOUR, SECOND
 
 CATCH_UP_STEPS, CATCH_UP_ROWS = 288, 50_000  # how much of a backfill is forecast, to calibrate the bounds
 
@@ -23,18 +28,35 @@ CATCH_UP_STEPS, CATCH_UP_ROWS = 288, 50_000  # how much of a backfill is forecas
 class Engine:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.buffer = Buffer(settings)
+        limited = limited_planes(settings)
+        self.buffer = Buffer(settings, watched=[*limited, REPLICAS, RESERVED])
         self.forecaster = Forecaster(self.buffer)
         self.planner = Planner(self.buffer)
         # Servers are forgotten and refits begin only between blocks, so a replay can take a block at once.
         self.block_steps = min(LOOKAHEAD, max(1, HOUR // settings.step))
         self.grace = min(5 * SECOND, settings.step // 4)  # for samples still in flight when their step ends
 
-        boot_steps = step_of(max(pool.boot for pool in settings.every_pool), settings.step)
+        lead = max(lead_steps(pool, settings.step) for pool in settings.every_pool)
         self._servers = self.forecaster.track([*settings.horizon_steps])
-        self._pools = self.forecaster.track([*settings.horizon_steps, *range(1, boot_steps + 2)])
+        self._pools = self.forecaster.track([*settings.horizon_steps, *range(1, lead + 1)])
+        self._peaks = {
+            plane: self.forecaster.track(
+                [1, *settings.horizon_steps], partial(self.buffer.grid.read, peak_of(plane))
+            )
+            for plane in limited
+        }
         self._outlook: Outlook | None = None
         self._may_refit = False
+        self._backfilled: int | None = None  # the first step of a backfill that no model has been fitted on
+        self._redo: int | None = None  # a step to forecast from again
+
+    @property
+    def can_plan(self) -> bool:
+        """Whether any capacity or limit is known."""
+        is_set = any(
+            pool.capacity or pool.limits or pool.kind == "session" for pool in self.settings.every_pool
+        )
+        return is_set or self.buffer.grid.depth_of(CAPACITY) > 0
 
     def ingest(self, batch: Batch) -> None:
         self.buffer.add(batch)
@@ -53,18 +75,20 @@ class Engine:
         changed = self.buffer.fold(step)
         first = step if before is None else before + 1
         first = first if changed is None else min(first, changed)
-        origins = np.arange(max(first, step + 1 - self._catch_up_steps()), step + 1)
-        if len(origins):
-            servers = self.forecaster.forecast(self._servers, self._forecast_servers(), origins)
-            pools = self.forecaster.forecast(self._pools, np.flatnonzero(self.buffer.roster.is_pool), origins)
-            yield from map(Outlook, servers, pools)
+        if changed is not None and changed < step - self.block_steps:
+            self._backfilled = changed
+            self.planner.head_counts.study_again()
+        since, self._redo = first if self._redo is None else min(first, self._redo), None
+        yield from self._forecast(np.arange(max(since, step + 1 - self._catch_up_steps()), step + 1))
         if first <= step and (first - 1) // self.block_steps != step // self.block_steps:
-            self.forecaster.clear(self.buffer.forget_departed(step * self.settings.step))
+            gone = self.buffer.forget_departed(step * self.settings.step)
+            self.forecaster.clear(gone)
+            self.planner.clear(gone)
             self._may_refit = True
 
     def plan(self, now: int, outlook: Outlook) -> list[PoolPlan]:
         self.buffer.latest.advance(now, len(self.buffer.roster))
-        return self.planner.plan(now, outlook.servers, outlook.pools)
+        return self.planner.plan(now, outlook)
 
     def refit_job(self) -> RefitJob | None:
         """The work for a refit, if one is due. Give its result to `adopt`."""
@@ -72,7 +96,9 @@ class Engine:
         return self.forecaster.prepare_refit() if due else None
 
     def adopt(self, model: Model) -> None:
+        """Use the model from the next step on; or at once, if it is the first since a backfill."""
         self.forecaster.adopt(model)
+        self._redo, self._backfilled = self._backfilled, None
 
     def state(self) -> State:
         """What was learned and decided. History is not part of it."""
@@ -81,6 +107,16 @@ class Engine:
     def restore(self, state: State) -> None:
         self.forecaster.restore(state["forecaster"])
         self.planner.restore(state["planner"])
+
+    def _forecast(self, origins: Ints) -> Iterator[Outlook]:
+        if not len(origins):
+            return
+        slots, forecast = self._forecast_servers(), self.forecaster.forecast
+        tracks = [forecast(track, slots, origins) for track in (self._servers, *self._peaks.values())]
+        totals = forecast(self._pools, np.flatnonzero(self.buffer.roster.is_pool), origins)
+        for pools, servers, *peaks in zip(totals, *tracks, strict=True):
+            self.planner.observe(pools)
+            yield Outlook(servers, pools, dict(zip(self._peaks, peaks, strict=True)))
 
     def _catch_up_steps(self) -> int:
         affordable = CATCH_UP_ROWS // max(1, len(self.buffer.roster.servers))
@@ -94,7 +130,7 @@ class Engine:
 
     def _snapshot(self, now: int, outlook: Outlook, plans: list[PoolPlan]) -> Snapshot:
         roster = self.buffer.roster
-        pools = [pool for pool in pools_at(self.buffer, now) if pool.settings.kind != "session"]
+        pools = [pool for pool in self.planner.pools if pool.settings.kind != "session"]
         return Snapshot(
             time=now,
             names=roster.names.copy(),
@@ -103,6 +139,8 @@ class Engine:
             load=np.concatenate([np.empty(0), *(pool.load for pool in pools)]),
             outlook=outlook,
             plans=plans,
+            controls=self.planner.controls,
+            decisions=tuple(self.planner.ledger.log),
             model=self.forecaster.model,
             accepted=self.buffer.accepted,
             skipped=dict(self.buffer.skipped),

@@ -1,5 +1,7 @@
 """Typed settings, checked once. A field's description is its help text."""
 
+import math
+from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
@@ -41,6 +43,8 @@ class Section(BaseModel):
             field = ".".join(part for part in fault["loc"] if isinstance(part, str))
             if fault["type"] == "extra_forbidden":
                 problem = "there is no such setting; check its spelling, or remove it"
+            elif fault["type"] == "missing":
+                problem = "this is needed; add it"
             elif fault["type"] == "value_error":
                 problem = str(fault["ctx"]["error"])
             else:
@@ -62,7 +66,52 @@ class PoolSettings(Section):
     capacity: float | None = Field(None, gt=0, description="The load that one server can carry.")
     boot: Duration = Field(5 * MINUTE, description="How long a new server takes to be ready.")
     shortage: float = Field(0.001, gt=0, lt=1, description="The share of demand that may go unserved.")
+    limit: tuple[str, ...] = Field((), description="Warn before a metric reaches a value, as in tick_ms=50.")
+    min_servers: int = Field(1, ge=0, description="The smallest size to advise.")
+    max_servers: int | None = Field(None, gt=0, description="The largest size to advise.")
+    min_ready: int = Field(2, ge=0, description="The fewest free servers that a session pool keeps.")
+    shrink_after: Duration = Field(10 * MINUTE, description="How long a smaller size must have been enough.")
+    session: Duration = Field(HOUR, description="How long a player stays, on average.")
+    admission: bool | None = Field(
+        None, description="Advise where to send logins. [default: in elastic pools]"
+    )
+    ramp: Duration = Field(10 * MINUTE, description="How long a fresh server's share of logins is held back.")
+    drains: bool = Field(False, description="Name the servers to drain when the pool should shrink.")
     moves: bool = Field(False, description="Advise moving players between servers.")
+    move_budget: float = Field(
+        0.1, gt=0, le=1, description="The share of a pool's players that may move in one cooldown."
+    )
+    cooldown: Duration = Field(5 * MINUTE, description="How long an action stands, and its servers rest.")
+
+    @field_validator("limit")
+    @classmethod
+    def _check_limit(cls, limits: tuple[str, ...]) -> tuple[str, ...]:
+        if len(dict(map(_parse_limit, limits))) < len(limits):
+            raise ValueError("a metric has two limits; keep one")
+        return limits
+
+    @field_validator("session", "cooldown")
+    @classmethod
+    def _check_lasts(cls, duration: int) -> int:
+        if duration < SECOND:
+            raise ValueError("give at least 1s")
+        return duration
+
+    @cached_property
+    def limits(self) -> dict[str, float]:
+        return dict(map(_parse_limit, self.limit))
+
+    @property
+    def steers_logins(self) -> bool:
+        return self.kind == "elastic" if self.admission is None else self.admission
+
+
+def _parse_limit(text: str) -> tuple[str, float]:
+    metric, _, value = text.rpartition("=")
+    with suppress(ValueError):
+        if metric.strip() and metric.strip()[-1] not in "<>" and 0 < float(value) < math.inf:
+            return metric.strip(), float(value)
+    raise ValueError(f"{text!r} is not a limit; give a metric and a value above 0, as in tick_ms=50")
 
 
 class Event(Section):
@@ -114,6 +163,13 @@ class Settings(PoolSettings):
             raise ValueError("retention: give at least four times the longest horizon")
         if self.refit_every < self.step:
             raise ValueError(f"refit_every: give at least one step, {step}")
+        return self
+
+    @model_validator(mode="after")
+    def _check_sizes(self) -> Self:
+        for name, pool in zip(["", *(f"pools.{name}." for name in self.pools)], self.every_pool, strict=True):
+            if pool.max_servers is not None and pool.max_servers < pool.min_servers:
+                raise ValueError(f"{name}max_servers: give at least min_servers, {pool.min_servers}")
         return self
 
     @cached_property

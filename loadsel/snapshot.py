@@ -1,19 +1,13 @@
 """What one cycle concluded. It never changes, so any thread may read it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from loadsel.arrays import Floats, Ints
-from loadsel.balance.plan import PoolPlan
+from loadsel.balance.controls import Controls
+from loadsel.balance.outlook import Outlook
+from loadsel.balance.plan import Action, PoolPlan
 from loadsel.forecast.model import Model
-from loadsel.forecast.track import Forecast
-
-
-@dataclass(frozen=True)
-class Outlook:
-    """Everything forecast from one origin."""
-
-    servers: Forecast
-    pools: Forecast
 
 
 @dataclass(frozen=True)
@@ -25,9 +19,15 @@ class Snapshot:
     load: Floats  # their latest readings
     outlook: Outlook
     plans: list[PoolPlan]
+    controls: Controls
+    decisions: tuple[Action, ...]  # the latest that were issued, oldest first
     model: Model
     accepted: int  # samples so far
     skipped: dict[str, int]  # samples so far, by reason
+
+    @cached_property
+    def plan_of(self) -> dict[str, PoolPlan]:
+        return {plan.pool: plan for plan in self.plans}
 
     def pool_name(self, slot: int) -> str:
         return self.names[int(self.pool_of[slot])]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from loadsel.replay.driver import Replay
+from loadsel.replay.recording import Replay
 from loadsel.replay.scores import Score
 from loadsel.settings import Settings
 
@@ -15,6 +15,7 @@ def write_replay(folder: Path, result: Replay, scores: list[Score], settings: Se
     pq.write_table(result.forecasts, folder / "forecasts.parquet")
     pq.write_table(result.capacity, folder / "capacity.parquet")
     pq.write_table(result.features, folder / "features.parquet")
+    pq.write_table(result.actions, folder / "actions.parquet")
     summary = {
         "settings": settings.model_dump(mode="json", include=set(Settings.model_fields), exclude_unset=True),
         "scores": [asdict(score) for score in scores],

@@ -1,5 +1,5 @@
 """Endpoints for scalers, and for the operator to steer the advice."""
 
-from aiohttp import web
+from loadsel_daemon import control_api, scaler_api
 
-routes = web.RouteTableDef()
+routes = [*scaler_api.routes, *control_api.routes]

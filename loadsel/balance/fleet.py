@@ -1,19 +1,35 @@
-"""What is known of one pool at the moment of planning."""
+"""What is known of each pool at the moment of planning."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from loadsel.arrays import Floats, Ints, Mask
+from loadsel.arrays import Floats, Ints, Mask, State, grown
 from loadsel.settings import PoolSettings
 from loadsel.telemetry.batch import CAPACITY, STATE, STATES
 from loadsel.telemetry.buffer import Buffer
 from loadsel.telemetry.planes import LOAD, QUEUE
 from loadsel.telemetry.roster import NEVER
 from loadsel.telemetry.totals import CARRY
+from loadsel.times import DAY
 
 SILENT_AFTER = 2.5  # report intervals: two missed, and some slack
+LONGEST_VIGIL = DAY  # for the silent part of a blind pool, while the rest of it reports
+READY, BOOTING, DRAINING, PINNED = map(STATES.index, ("ready", "booting", "draining", "pinned"))
+
+# What a session pool may report of itself, beside its load.
+REPLICAS, RESERVED = "replicas", "reserved_replicas"
+
+
+class Count(NamedTuple):
+    """A pool as a whole."""
+
+    demand: float
+    servers: int | None  # booting ones included, draining ones not; None if unknown
+    reserved: int = 0
 
 
 @dataclass(frozen=True)
@@ -23,36 +39,137 @@ class Pool:
     name: str
     slot: int
     settings: PoolSettings
+    count: Count
+    blind: bool
     slots: Ints
     load: Floats  # the latest reading, queue included
-    capacity: Floats  # NaN where unknown
+    limit: Floats  # the load that each can carry; NaN where unknown
+    state: Ints
     silent: Mask
-    ready: Mask
-    blind: bool
+    open_since: Ints  # when each last became able to take players
+
+    @property
+    def has_servers(self) -> bool:
+        """Whether its series are servers that get advice of their own."""
+        return not self.settings.totals and self.settings.kind != "session" and len(self.slots) > 0
+
+    @cached_property
+    def is_open(self) -> Mask:
+        """The servers that can take players, if they have room."""
+        return np.asarray(~self.silent & ((self.state == READY) | (self.state == PINNED)) & (self.limit > 0))
+
+    @cached_property
+    def capacity(self) -> float | None:
+        """The load that a typical server can carry."""
+        if self.settings.kind == "session":
+            return 1
+        known = self.limit[self.limit > 0] if self.has_servers else self.limit[:0]
+        return float(known.mean()) if len(known) else self.settings.capacity
 
 
-def pools_at(buffer: Buffer, now: int) -> Iterator[Pool]:
-    """Each pool that has reported load, in order of name."""
-    roster, latest, step = buffer.roster, buffer.latest, buffer.settings.step
-    reported = roster.is_server & (latest.time[LOAD] != NEVER)
-    overdue = now - latest.time[LOAD] - SILENT_AFTER * np.nan_to_num(latest.interval, nan=step)
-    demand = latest.value[LOAD] + np.nan_to_num(latest.value[QUEUE])
-    for name, slot in sorted(roster.pools.items()):
-        members = np.flatnonzero(reported & (roster.pool_of == slot))
-        if not len(members):
-            continue
-        # Departures are timed on the pool's last report, so that they stop while it is out of sight.
-        members = members[overdue[members] - max(0, overdue[members].min()) <= CARRY * step]
-        silent, settings = overdue[members] > 0, buffer.settings.pool(name)
-        own_capacity = np.full(len(members), np.nan) if settings.totals else latest.value[CAPACITY][members]
-        yield Pool(
-            name=name,
-            slot=slot,
-            settings=settings,
-            slots=members,
-            load=demand[members],
-            capacity=np.nan_to_num(own_capacity, nan=settings.capacity or np.nan),
-            silent=silent,
-            ready=np.nan_to_num(latest.value[STATE][members]) == STATES.index("ready"),
-            blind=bool(silent.all() or 2 * demand[members][silent].sum() > demand[members].sum()),
+class Fleet:
+    """Reads the buffer's latest readings as pools."""
+
+    def __init__(self, buffer: Buffer) -> None:
+        self._buffer = buffer
+        self._blind_since: dict[str, int] = {}
+        self._closed_at: Ints = np.empty(0, np.int64)  # when each slot was last seen unable to take players
+
+    def pools(self, now: int, head_counts: Floats, pins: Collection[str]) -> Iterator[Pool]:
+        """Each pool that has reported, in order of name. `head_counts` are learned limits, by slot."""
+        roster, latest = self._buffer.roster, self._buffer.latest
+        state = self._states(pins)
+        heard = np.maximum(latest.time[LOAD], np.where(state == BOOTING, latest.time[STATE], NEVER))
+        due = heard + SILENT_AFTER * np.where(
+            latest.interval > 0, latest.interval, self._buffer.settings.step
         )
+        demand = np.fmax(latest.value[LOAD], 0) + np.fmax(latest.value[QUEUE], 0)
+        silent = now > due
+        # A draining server that falls silent has ended, as it was meant to.
+        present = roster.is_server & (heard != NEVER) & ~(silent & (state == DRAINING))
+        self._closed_at = np.minimum(grown(self._closed_at, len(roster), NEVER), now)
+        self._closed_at[(heard != NEVER) & (silent | (state == BOOTING))] = now
+
+        was_blind, self._blind_since = self._blind_since, {}
+        for name, slot in sorted(roster.pools.items()):
+            settings, slots = (
+                self._buffer.settings.pool(name),
+                np.flatnonzero(present & (roster.pool_of == slot)),
+            )
+            if len(slots):
+                slots = slots[self._not_departed(now, due[slots], was_blind.get(name))]
+            if heard[slot] != NEVER and (not len(slots) or settings.kind == "session"):
+                count, blind = self._own_count(slot, demand[slot]), bool(silent[slot])
+            elif len(slots):
+                count, blind = _counted(settings, demand[slots], silent[slots], state[slots])
+            else:
+                continue
+            if blind:
+                self._blind_since[name] = min(was_blind.get(name, now), now)
+            yield Pool(
+                name=name,
+                slot=slot,
+                settings=settings,
+                count=count,
+                blind=blind,
+                slots=slots,
+                load=demand[slots],
+                limit=_limits(settings, latest.value[CAPACITY][slots], head_counts[slots]),
+                state=state[slots],
+                silent=silent[slots],
+                open_since=self._open_since(slots),
+            )
+
+    def clear(self, slots: Ints) -> None:
+        self._closed_at[slots[slots < len(self._closed_at)]] = NEVER
+
+    def state(self) -> State:
+        return {"blind_since": list(self._blind_since.items())}
+
+    def restore(self, state: State) -> None:
+        self._blind_since = dict(state["blind_since"])
+
+    def _states(self, pins: Collection[str]) -> Ints:
+        latest, servers = self._buffer.latest, self._buffer.roster.servers
+        state = np.fmax(latest.value[STATE], READY).astype(int)
+        # A server that only says when it is booting must not count as booting for ever.
+        state[(state == BOOTING) & (latest.time[LOAD] > latest.time[STATE] + self._buffer.settings.boot)] = (
+            READY
+        )
+        pinned = np.array([servers[name] for name in pins if name in servers], int)
+        state[pinned[state[pinned] == READY]] = PINNED
+        return np.asarray(state)
+
+    def _not_departed(self, now: int, due: Floats, blind_since: int | None) -> Mask:
+        """The clock of departures stops while a pool is out of sight."""
+        clock = now if blind_since is None or now - blind_since > LONGEST_VIGIL else blind_since
+        return np.asarray(min(clock, due.max()) - due <= CARRY * self._buffer.settings.step)
+
+    def _own_count(self, slot: int, demand: float) -> Count:
+        replicas, reserved = (self._buffer.latest.value[name][slot] for name in (REPLICAS, RESERVED))
+        return Count(float(demand), int(replicas) if replicas >= 0 else None, int(np.fmax(reserved, 0)))
+
+    def _open_since(self, slots: Ints) -> Ints:
+        """The servers that were there when telemetry began are of unknown age, so count as old."""
+        first_seen = self._buffer.roster.first_seen[slots]
+        began = first_seen.min(initial=-NEVER) + self._buffer.settings.step
+        return np.maximum(self._closed_at[slots], np.where(first_seen < began, NEVER, first_seen))
+
+
+def _counted(settings: PoolSettings, load: Floats, silent: Mask, state: Ints) -> tuple[Count, bool]:
+    """The sum of a pool's series, and whether the pool is blind."""
+    if settings.kind == "session":  # a match that stops reporting has ended
+        live = silent if silent.all() else ~silent
+        return Count(float((load[live] > 0).sum()), None), bool(silent.all())
+    servers = None if settings.totals else int((state != DRAINING).sum())
+    total = float(load.sum())
+    return Count(total, servers), bool(silent.all() or 2 * load[silent].sum() > total)
+
+
+def _limits(settings: PoolSettings, reported: Floats, learned: Floats) -> Floats:
+    """The lower of capacity and learned head count. A server with neither is taken to be like the others."""
+    limit = np.fmin(np.where(reported >= 0, reported, settings.capacity or np.nan), learned)
+    unknown = np.isnan(limit)
+    if unknown.any() and (limit > 0).any():
+        limit[unknown] = np.median(limit[limit > 0])
+    return np.asarray(limit)

@@ -1,22 +1,67 @@
 """A plan is plain data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
 
 from loadsel.arrays import Floats
 
+ActionKind = Literal["scale", "drain", "move"]
 
-@dataclass(frozen=True)
-class Move:
-    source: str
-    destination: str
-    players: int
+
+class Action(NamedTuple):
+    """One thing to do. Its id lasts for as long as it stands, so that it can be done exactly once."""
+
+    id: str
+    pool: str
+    kind: ActionKind
+    server: str | None  # to drain, or to move players from
+    destination: str | None
+    amount: int  # the size to scale to, or the players to move or drain
+    issued: int
+    deadline: int  # when to have begun
+    expires: int  # when to drop it, unless a later plan renews it
+    reason: str
+
+
+class Breach(NamedTuple):
+    """A warning that a server's metric will reach its limit."""
+
+    server: str
+    metric: str
+    limit: float
+    within: int  # a duration; 0 if it already has
+    zone: str | None  # the most crowded one
+
+
+class Note(NamedTuple):
+    """Why a plan does less than one might expect."""
+
+    code: Literal["blind", "paused", "learning", "at_max", "no_capacity", "no_room", "fits_nowhere", "silent"]
+    text: str
+    server: str | None = None
 
 
 @dataclass(frozen=True)
 class PoolPlan:
     pool: str
-    desired: int | None  # None for a pool that is never sized
-    servers: list[str]  # those that get advice of their own
-    admission: Floats  # each one's share of new logins
-    moves: list[Move]
     blind: bool
+    paused: bool
+    desired: int | None = None  # None for a pool that is not sized
+    current: int | None = None  # booting servers included, draining ones not; None if unknown
+    capacity: float | None = None  # of a typical server
+    servers: list[str] = field(default_factory=list)  # those that get advice of their own
+    limits: Floats = field(default_factory=lambda: np.empty(0))  # the load that each can carry, or NaN
+    admission: Floats | None = None  # each one's share of new logins
+    actions: list[Action] = field(default_factory=list)
+    warnings: list[Breach] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+
+    @property
+    def moves(self) -> list[Action]:
+        return [action for action in self.actions if action.kind == "move"]
+
+    @property
+    def drains(self) -> list[Action]:
+        return [action for action in self.actions if action.kind == "drain"]

@@ -1,75 +1,187 @@
 """Turns forecasts and the latest readings into a plan for each pool."""
 
-import math
+from dataclasses import replace
 
 import numpy as np
 
-from loadsel.arrays import Floats, State
-from loadsel.balance.fleet import Pool, pools_at
-from loadsel.balance.plan import Move, PoolPlan
+from loadsel.arrays import Floats, Ints, Mask, State
+from loadsel.balance.admission import Admission
+from loadsel.balance.breaches import find_breaches, limits_by_slot, rows_of
+from loadsel.balance.controls import Controls
+from loadsel.balance.fleet import Fleet, Pool
+from loadsel.balance.head_counts import HeadCounts
+from loadsel.balance.ledger import Ledger
+from loadsel.balance.moves import move_reason, plan_moves
+from loadsel.balance.outlook import Outlook
+from loadsel.balance.plan import Note, PoolPlan
+from loadsel.balance.sizing import Sizer, bounded, choose_drains, lead_steps
 from loadsel.forecast.track import Forecast
 from loadsel.telemetry.buffer import Buffer
-
-_BOUND_IN_SCALES = math.log(10)  # of a Laplace error, whose 0.95 quantile lies this many scales up
+from loadsel.telemetry.planes import LOAD
 
 
 class Planner:
     def __init__(self, buffer: Buffer) -> None:
-        self._buffer = buffer
-        self._sizes: dict[str, int] = {}
+        self.controls = Controls()
+        self.ledger = Ledger()
+        self.head_counts = HeadCounts(buffer)
+        self.pools: list[Pool] = []  # as the last plan saw them
+        self._buffer, self._step = buffer, buffer.settings.step
+        self._fleet = Fleet(buffer)
+        self._admission = Admission(self._step)
+        self._sizers: dict[str, Sizer] = {}
 
-    def plan(self, now: int, servers: Forecast, pools: Forecast) -> list[PoolPlan]:
+    def observe(self, totals: Forecast) -> None:
+        """Take in each forecast of the pools' totals, in order, whether or not a plan is made from it."""
+        for row, slot in enumerate(totals.slots.tolist()):
+            name = self._buffer.roster.names[slot]
+            settings = self._buffer.settings.pool(name)
+            if settings.kind != "persistent":
+                lead = slice(lead_steps(settings, self._step))
+                median, upper = totals.median[row, lead], totals.upper[row, lead]
+                self._sizer(name).observe(totals.origin, settings, totals.observed[row], median, upper)
+
+    def plan(self, now: int, outlook: Outlook) -> list[PoolPlan]:
+        if outlook.peaks:
+            limits = {plane: limit for plane, limit in limits_by_slot(self._buffer).items() if plane != LOAD}
+            self.head_counts.learn(outlook.servers.origin // self._step, limits)
+        self.pools = list(self._fleet.pools(now, self.head_counts.by_slot(), self.controls.pins))
         plans = [
-            self._plan_pool(pool, servers, pools)
-            for pool in pools_at(self._buffer, now)
-            if (pool.capacity > 0).any()
+            self._plan_pool(now, pool, outlook)
+            for pool in self.pools
+            if pool.capacity or pool.settings.limits
         ]
-        self._sizes = {plan.pool: plan.desired for plan in plans if plan.desired is not None}
+        self.ledger.close(
+            [action for plan in plans for action in plan.actions], {plan.pool for plan in plans}
+        )
         return plans
 
+    def clear(self, slots: Ints) -> None:
+        """Forget the servers and pools that the buffer has forgotten."""
+        self._fleet.clear(slots)
+        self.head_counts.clear(slots)
+        if len(slots):
+            pools = set(self._buffer.roster.pools)
+            self._admission.keep_only(pools)
+            self._sizers = {name: sizer for name, sizer in self._sizers.items() if name in pools}
+
     def state(self) -> State:
-        return {"sizes": self._sizes}
+        return {
+            "controls": self.controls.state(),
+            "ledger": self.ledger.state(),
+            "head_counts": self.head_counts.state(),
+            "fleet": self._fleet.state(),
+            "sized": list(self._sizers),  # names are users' text, so they are values and never keys
+            "sizers": {str(number): sizer.state() for number, sizer in enumerate(self._sizers.values())},
+        }
 
     def restore(self, state: State) -> None:
-        self._sizes = state["sizes"]
+        self.controls = Controls.restored(state["controls"])
+        self.ledger.restore(state["ledger"])
+        self.head_counts.restore(state["head_counts"])
+        self._fleet.restore(state["fleet"])
+        self._sizers = {
+            name: Sizer.restored(self._step, state["sizers"][str(number)])
+            for number, name in enumerate(state["sized"])
+        }
 
-    def _plan_pool(self, pool: Pool, servers: Forecast, pools: Forecast) -> PoolPlan:
-        desired = None if pool.settings.kind == "persistent" else self._size(pool, pools)
-        if pool.settings.totals or pool.settings.kind == "session":
-            return PoolPlan(pool.name, desired, [], np.empty(0), [], pool.blind)
-        names = [self._buffer.roster.names[slot] for slot in pool.slots]
-        expected = pool.load.copy()
-        _, here, there = np.intersect1d(pool.slots, servers.slots, return_indices=True)
-        expected[here] = np.maximum(expected[here], servers.median[there, 0])
-        open_to_players = pool.ready & ~pool.silent
-        room = np.where(open_to_players, np.fmax(pool.capacity - expected, 0), 0)
-        if not room.any():  # all are about to fill, so use the room that there is now
-            room = np.where(open_to_players, np.fmax(pool.capacity - pool.load, 0), 0)
-        excess = np.where(pool.silent, 0, np.fmin(np.fmax(expected - pool.capacity, 0), pool.load))
-        moves = _moves(names, excess, room) if pool.settings.moves and not pool.blind else []
-        return PoolPlan(pool.name, desired, names, room / (room.sum() or 1), moves, pool.blind)
+    def _sizer(self, pool: str) -> Sizer:
+        if pool not in self._sizers:
+            self._sizers[pool] = Sizer(self._step)
+        return self._sizers[pool]
 
-    def _size(self, pool: Pool, pools: Forecast) -> int:
-        needed = float(pool.load.sum())
-        within_boot = pools.horizons < pool.settings.boot + 2 * self._buffer.settings.step
-        for row in np.flatnonzero(pools.slots == pool.slot):
-            median = pools.median[row, within_boot]
-            scale = (pools.upper[row, within_boot] - median) / _BOUND_IN_SCALES
-            # Demand beyond a margin m averages scale / 2 * exp(-m / scale).
-            allowed = np.maximum(pool.settings.shortage * median, 1e-9)
-            margin = scale * np.log(np.maximum(scale / (2 * allowed), 1))
-            needed = max(needed, float((median + margin).max()))
-        size = max(1, math.ceil(needed / np.mean(pool.capacity[pool.capacity > 0])))
-        return max(size, self._sizes.get(pool.name, 0)) if pool.blind else size
+    def _plan_pool(self, now: int, pool: Pool, outlook: Outlook) -> PoolPlan:
+        paused = self.controls.pauses(pool.name)
+        plan = PoolPlan(pool.name, pool.blind, paused, current=pool.count.servers, capacity=pool.capacity)
+        if pool.blind:
+            plan.notes.append(Note("blind", _why_blind(pool)))
+        if paused:
+            plan.notes.append(Note("paused", "The operator has paused the advice."))
+        if not pool.capacity:
+            plan.notes.append(Note("no_capacity", "No capacity is set, and no head count is learned yet."))
+        elif pool.settings.kind != "persistent":
+            plan = self._with_size(now, pool, plan)
+        return self._with_servers(now, pool, plan, outlook) if pool.has_servers else plan
+
+    def _with_size(self, now: int, pool: Pool, plan: PoolPlan) -> PoolPlan:
+        sizer, settings = self._sizer(pool.name), pool.settings
+        wanted, reason = sizer.size(
+            now, pool, self.controls.floor(pool.name, now, settings.boot), plan.paused
+        )
+        desired = bounded(settings, pool.count, wanted)
+        if desired < wanted:
+            reason += f" That takes {wanted:,} servers, which is over the maximum."
+            plan.notes.append(
+                Note("at_max", f"The pool needs {wanted:,} servers, which is over its maximum.")
+            )
+        elif desired > wanted:
+            reason += " The pool is at its minimum."
+        if sizer.is_learning:
+            plan.notes.append(Note("learning", "The pool will not shrink until it has more history."))
+        before, sizer.last = sizer.last if plan.current is None else plan.current, desired
+        if desired != plan.current and not plan.paused:
+            within = 0 if desired > (before or 0) else None
+            plan.actions.append(self.ledger.issue(now, pool, "scale", desired, reason, within=within))
+        return replace(plan, desired=desired)
+
+    def _with_servers(self, now: int, pool: Pool, plan: PoolPlan, outlook: Outlook) -> PoolPlan:
+        names = [self._buffer.roster.names[slot] for slot in pool.slots.tolist()]
+        warnings = find_breaches(now, self._buffer, pool, outlook.servers, outlook.peaks)
+        plan = replace(plan, servers=names, limits=pool.limit, warnings=warnings)
+        for index in np.flatnonzero(pool.silent):
+            plan.notes.append(Note("silent", f"{names[index]} has missed its reports of load.", names[index]))
+        if not pool.capacity:
+            return plan
+        may_act = not plan.blind and not plan.paused
+        to_drain = self._drain(now, pool, plan) if may_act else np.zeros(len(names), bool)
+        expected = pool.load + self._growth(outlook.servers, pool.slots)
+        if pool.settings.steers_logins:
+            growth = float(self._growth(outlook.pools, np.array([pool.slot]))[0])
+            weights, _ = self._admission.plan(now, pool, to_drain, growth)
+            plan = replace(plan, admission=weights)
+            if not weights.any():
+                plan.notes.append(Note("no_room", "No server can take logins."))
+        if may_act and pool.settings.moves:
+            self._move(now, pool, plan, np.maximum(pool.load, expected), to_drain)
+        return plan
+
+    def _growth(self, forecast: Forecast, slots: Ints) -> Floats:
+        """The change that is forecast over one window, to be added to the latest reading."""
+        observed, median, _ = rows_of(forecast, slots)
+        horizon = int(np.abs(forecast.horizons - self._admission.window).argmin())
+        change = (median[:, horizon] - observed) * min(1, self._admission.window / forecast.horizons[horizon])
+        return np.where(np.isfinite(change), change, 0)
+
+    def _drain(self, now: int, pool: Pool, plan: PoolPlan) -> Mask:
+        if plan.desired is None or not pool.settings.drains:
+            return np.zeros(len(pool.slots), bool)
+        demand, names = self._sizer(pool.name).demand(now, pool), plan.servers
+        drain = choose_drains(
+            pool, plan.desired, demand, lambda i: self.ledger.is_draining(pool.name, names[i])
+        )
+        for i in np.flatnonzero(drain):
+            reason = f"The pool needs {plan.desired:,} servers, and {names[i]} is among its emptiest."
+            plan.actions.append(
+                self.ledger.issue(now, pool, "drain", round(pool.load[i]), reason, server=names[i])
+            )
+        return drain
+
+    def _move(self, now: int, pool: Pool, plan: PoolPlan, expected: Floats, to_drain: Mask) -> None:
+        names = plan.servers
+        moves = plan_moves(now, pool, names, expected, to_drain, self.ledger.recent_moves(now, pool))
+        for (source, destination), players in moves.players.items():
+            reason = move_reason(pool, source, names[source], expected[source])
+            rise, room = expected[source] - pool.load[source], max(pool.limit[source] - pool.load[source], 0)
+            within = int(self._admission.window * room / rise) if room < rise else None if room else 0
+            route = {"server": names[source], "destination": names[destination]}
+            plan.actions.append(self.ledger.issue(now, pool, "move", players, reason, within=within, **route))
+        for source, players in moves.unplaced.items():
+            text = f"An excess of {players:,} players on {names[source]} fits nowhere."
+            plan.notes.append(Note("fits_nowhere", text, names[source]))
 
 
-def _moves(names: list[str], excess: Floats, room: Floats) -> list[Move]:
-    """Send each server's excess, largest first, to wherever there is most room."""
-    room, moves = np.floor(room), []
-    for source in np.argsort(-excess, kind="stable")[: np.count_nonzero(excess)]:
-        left = math.ceil(excess[source])
-        while left and room[destination := int(room.argmax())]:
-            players = int(min(left, room[destination]))
-            moves.append(Move(names[source], names[destination], players))
-            left, room[destination] = left - players, room[destination] - players
-    return moves
+def _why_blind(pool: Pool) -> str:
+    if pool.silent.all():
+        return "Nothing in the pool is reporting its load, so it will not shrink."
+    silent = f"{pool.silent.sum():,} of {len(pool.silent):,} servers"
+    return f"{silent}, with over half of the pool's load, are silent, so it will not shrink."

@@ -1,52 +1,49 @@
 """The engine under a simulated clock."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from loadsel.arrays import Ints, run_starts
 from loadsel.engine import Engine
 from loadsel.errors import InputError
 from loadsel.forecast.refit import refit
-from loadsel.replay.recording import Recording
+from loadsel.replay.recording import Recording, Replay
 from loadsel.settings import Settings
 from loadsel.telemetry.batch import Batch, name_codes
 from loadsel.times import step_of
 
 
-@dataclass(frozen=True)
-class Replay:
-    forecasts: pa.Table
-    capacity: pa.Table
-    features: pa.Table
-
-
 def replay(trace: Batch, settings: Settings, progress: Callable[[float], None] = lambda _: None) -> Replay:
     """Run the engine over a whole trace. `progress` hears the share that is done."""
-    _check_has_load(trace, settings)
+    _check_metrics(trace, settings)
     engine = Engine(settings)
-    recording = Recording(engine.buffer.roster)
+    recording = Recording(engine)
     with threadpool_limits(1):  # the matrices are small, and results must not depend on the machine's cores
         for block, last_step, share in _blocks(trace, settings.step, engine.block_steps):
             engine.ingest(block)
             for outlook in engine.advance(last_step):
-                recording.add_forecast(outlook.servers)
-                recording.add_plans(outlook.servers.origin, engine.plan(outlook.servers.origin, outlook))
+                recording.add_outlook(outlook)
+                now = outlook.servers.origin
+                # With nothing to plan, once a block is enough to keep the latest readings current.
+                if engine.can_plan or now == last_step * settings.step:
+                    recording.add_plans(outlook, engine.plan(now, outlook))
+            recording.end_block()
             if job := engine.refit_job():
                 engine.adopt(model := refit(job))
                 recording.add_model(model)
             progress(share)
-    return Replay(recording.forecasts(), recording.capacity(), recording.features())
+    return recording.result()
 
 
-def _check_has_load(trace: Batch, settings: Settings) -> None:
+def _check_metrics(trace: Batch, settings: Settings) -> None:
     metrics = trace["metric"].unique().to_pylist()
+    found = ", ".join(sorted(metrics)[:12]) or "no readings at all"
     if not any(pool.load in metrics for pool in settings.every_pool):
-        found = ", ".join(sorted(metrics)[:12]) or "no readings at all"
         raise InputError(f"load: the trace has no readings of {settings.load!r}; it has {found}")
+    for metric in {metric for pool in settings.every_pool for metric in pool.limits} - set(metrics):
+        raise InputError(f"limit: the trace has no readings of {metric!r}; it has {found}")
 
 
 def _blocks(trace: Batch, step: int, block_steps: int) -> Iterator[tuple[Batch, int, float]]:

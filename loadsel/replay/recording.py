@@ -1,67 +1,130 @@
 """Collects what the engine said during a replay, as tables."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from loadsel.arrays import Array
+from loadsel.arrays import Floats, Ints
+from loadsel.balance.breaches import rows_of, watched_limits
+from loadsel.balance.fleet import Pool
+from loadsel.balance.outlook import Outlook
 from loadsel.balance.plan import PoolPlan
+from loadsel.engine import Engine
 from loadsel.forecast.model import Model
 from loadsel.forecast.track import Forecast
-from loadsel.telemetry.roster import Roster
 from loadsel.telemetry.rows import UTC_TIME
 from loadsel.times import SECOND
 
-FORECASTS = pa.schema(
-    {"server": pa.string(), "origin": UTC_TIME, "horizon": pa.int64()}
-    | dict.fromkeys(("median", "upper", "load"), pa.float64())
-)
-CAPACITY = pa.schema({"pool": pa.string(), "timestamp": UTC_TIME, "desired": pa.int64()})
-FEATURES = pa.schema(
-    {"timestamp": UTC_TIME, "feature": pa.string(), "metric": pa.string(), "rank": pa.int64()}
-)
+CLOSE = 0.8  # the share of a limit from which readings are kept
+
+TEXT, WHOLE, REAL = pa.string(), pa.int64(), pa.float64()
+_FORECAST = {"origin": UTC_TIME, "horizon": WHOLE, "median": REAL, "upper": REAL, "load": REAL, "pool": TEXT}
+_OF_SERVER = {"pool": TEXT, "server": TEXT, "metric": TEXT, "timestamp": UTC_TIME}
+COLUMNS = {
+    "forecasts": {"server": TEXT} | _FORECAST,
+    "totals": _FORECAST,
+    "capacity": {"pool": TEXT, "timestamp": UTC_TIME, "desired": WHOLE, "current": WHOLE, "capacity": REAL},
+    "features": {"timestamp": UTC_TIME, "feature": TEXT, "metric": TEXT, "rank": WHOLE},
+    "actions": dict.fromkeys(("id", "pool", "kind", "server", "destination"), TEXT)
+    | {"amount": WHOLE, "timestamp": UTC_TIME, "deadline": UTC_TIME, "expires": UTC_TIME, "reason": TEXT},
+    "warnings": _OF_SERVER | {"seconds": WHOLE, "zone": TEXT},
+    "pressure": _OF_SERVER | {"share": REAL},
+}
+
+
+@dataclass(frozen=True)
+class Replay:
+    forecasts: pa.Table
+    totals: pa.Table  # forecasts of each pool's total
+    capacity: pa.Table
+    features: pa.Table
+    actions: pa.Table  # each once, as it was issued
+    warnings: pa.Table
+    pressure: pa.Table  # each step's peak as a share of its limit, where that came close
+    limits: dict[str, float]  # the load that each server could carry, as last known
 
 
 class Recording:
-    def __init__(self, roster: Roster) -> None:
-        self._roster = roster
-        self._forecasts: list[tuple[Array, ...]] = []
-        self._sizes: list[tuple[str, int, int]] = []
-        self._features: list[tuple[int | None, str, str, int]] = []
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._roster = engine, engine.buffer.roster
+        self._outlooks: list[Outlook] = []
+        self._pool_of = engine.buffer.roster.pool_of
+        self._rows: dict[str, list[tuple[object, ...]]] = defaultdict(list)
+        self._tables: dict[str, list[pa.Table]] = defaultdict(list)
+        self._limits: dict[str, float] = {}
 
-    def add_forecast(self, forecast: Forecast) -> None:
-        """Keep the forecasts of the servers that had a reading at the origin."""
-        row, horizon = np.nonzero(~np.isnan(forecast.median + forecast.observed[:, None]))
-        self._forecasts.append(
-            (
-                np.array(self._roster.names, object)[forecast.slots[row]],
-                np.full(len(row), forecast.origin),
-                forecast.horizons[horizon] // SECOND,
-                forecast.median[row, horizon],
-                forecast.upper[row, horizon],
-                forecast.observed[row],
-            )
-        )
+    def add_outlook(self, outlook: Outlook) -> None:
+        if not self._outlooks:  # by the block's end, departed servers have no pool
+            self._pool_of = self._engine.buffer.roster.pool_of.copy()
+        self._outlooks.append(outlook)
 
-    def add_plans(self, time: int, plans: list[PoolPlan]) -> None:
-        self._sizes += [(plan.pool, time, plan.desired) for plan in plans if plan.desired is not None]
+    def add_plans(self, outlook: Outlook, plans: list[PoolPlan]) -> None:
+        now, rows = outlook.servers.origin, self._rows
+        pools = {pool.name: pool for pool in self._engine.planner.pools}
+        for plan in plans:
+            if plan.desired is not None:
+                rows["capacity"].append((plan.pool, now, plan.desired, plan.current, plan.capacity))
+            rows["actions"] += [tuple(action) for action in plan.actions if action.issued == now]
+            rows["warnings"] += [
+                (plan.pool, w.server, w.metric, now, w.within // SECOND, w.zone) for w in plan.warnings
+            ]
+            if plan.servers:
+                self._limits.update(zip(plan.servers, plan.limits.tolist(), strict=True))
+                self._add_pressure(outlook, pools[plan.pool])
 
     def add_model(self, model: Model) -> None:
         ranked = enumerate(model.features, start=1)
-        self._features += [(model.fitted_at, feature.name, feature.metric, rank) for rank, feature in ranked]
+        self._rows["features"] += [(model.fitted_at, kept.name, kept.metric, rank) for rank, kept in ranked]
 
-    def forecasts(self) -> pa.Table:
-        return pa.table(
-            [np.concatenate(parts) for parts in zip(*self._forecasts, strict=True)], schema=FORECASTS
-        )
+    def end_block(self) -> None:
+        """Name the block's slots, before the next block can reuse them."""
+        if outlooks := self._outlooks:
+            horizons = np.array(self._engine.settings.horizon_steps) * self._engine.settings.step
+            self._add_forecasts("forecasts", [outlook.servers for outlook in outlooks], horizons)
+            self._add_forecasts("totals", [outlook.pools for outlook in outlooks], horizons)
+        self._outlooks = []
 
-    def capacity(self) -> pa.Table:
-        return _table(self._sizes, CAPACITY)
+    def result(self) -> Replay:
+        tables = {}
+        for name, columns in COLUMNS.items():
+            from_rows = pa.Table.from_struct_array(pa.array(self._rows[name], pa.struct(columns)))
+            tables[name] = pa.concat_tables([from_rows, *self._tables[name]]).combine_chunks()
+        return Replay(**tables, limits={name: limit for name, limit in self._limits.items() if limit > 0})
 
-    def features(self) -> pa.Table:
-        return _table(self._features, FEATURES)
+    def _add_pressure(self, outlook: Outlook, pool: Pool) -> None:
+        for metric, plane, _, limit in watched_limits(self._engine.buffer, pool):
+            peak, _, _ = rows_of(outlook.peaks[plane] if plane else outlook.servers, pool.slots)
+            self._rows["pressure"] += [
+                (
+                    pool.name,
+                    self._roster.names[pool.slots[i]],
+                    metric,
+                    outlook.servers.origin,
+                    peak[i] / limit[i],
+                )
+                for i in np.flatnonzero((peak >= CLOSE * limit) & (limit > 0))
+            ]
 
+    def _add_forecasts(self, table: str, forecasts: list[Forecast], horizons: Ints) -> None:
+        """Keep the forecasts of the series that had a reading at the origin."""
 
-def _table(rows: Sequence[tuple[object, ...]], schema: pa.Schema) -> pa.Table:
-    return pa.Table.from_struct_array(pa.array(rows, pa.struct(schema)))
+        def joined(field: str) -> Floats:
+            return np.concatenate([getattr(forecast, field) for forecast in forecasts])
+
+        wanted = np.searchsorted(forecasts[0].horizons, horizons)
+        median, upper, observed = joined("median")[:, wanted], joined("upper")[:, wanted], joined("observed")
+        origins = np.repeat([forecast.origin for forecast in forecasts], [len(f.slots) for f in forecasts])
+        row, horizon = np.nonzero(~np.isnan(median + observed[:, None]))
+        names, slots = pa.array(self._roster.names, TEXT), joined("slots")[row]
+        columns = {
+            "server": names.take(slots),
+            "origin": origins[row],
+            "horizon": horizons[horizon] // SECOND,
+            "median": median[row, horizon],
+            "upper": upper[row, horizon],
+            "load": observed[row],
+            "pool": names.take(self._pool_of[slots]),
+        }
+        self._tables[table].append(pa.table(columns, schema=pa.schema(COLUMNS[table])))

@@ -1,6 +1,5 @@
 import pytest
 
-from loadsel.balance.plan import Move
 from loadsel.engine import Engine
 from loadsel.times import MINUTE
 from tests.support import MONDAY, readings, settings
@@ -15,8 +14,8 @@ def steady(minutes, **loads):
 
 def test_logins_and_moves_go_where_there_is_room():
     [plan] = steady(5, a=120, b=70, c=10).cycle(MONDAY + 5 * MINUTE).plans
-    assert plan.admission == pytest.approx([0, 0.25, 0.75])
-    assert plan.moves == [Move("a", "c", 20)]
+    assert plan.admission == pytest.approx([0, 0, 1])
+    assert [(m.server, m.destination, m.amount) for m in plan.moves] == [("a", "c", 20)]
     assert plan.desired >= 2
 
 

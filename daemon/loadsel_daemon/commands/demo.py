@@ -15,14 +15,15 @@ from loadsel_daemon.server_settings import ServerSettings
 from loadsel_daemon.service import Service, log
 from loadsel_daemon.serving import serve
 
-DEFAULTS = {"queue": "queue", "moves": True}
+DEFAULTS = {"queue": "queue", "moves": True, "drains": True, "session": "90m", "limit": ["tick_ms=50"]}
 HISTORY, HISTORY_EVERY, REPORT_EVERY = 8 * DAY, 150 * SECOND, 15 * SECOND
 
 
 @click.command(help=__doc__)
 @settings_options(ServerSettings, Settings)
 def command(**options: Any) -> None:
-    serve(load_config(options, DEFAULTS), _simulate)
+    # The same settings may serve a real daemon, whose state must not take in simulated data.
+    serve(load_config(options, DEFAULTS), _simulate, durable=False)
 
 
 async def _simulate(service: Service) -> None:
@@ -48,7 +49,7 @@ def _advice(snapshot: Snapshot) -> list[str]:
     return [
         f"pool {plan.pool}: run {plan.desired} servers, and send most logins to "
         + plan.servers[int(plan.admission.argmax())]
-        + "".join(f"; move {move.players} from {move.source} to {move.destination}" for move in plan.moves)
+        + "".join(f"; move {move.amount} from {move.server} to {move.destination}" for move in plan.moves)
         for plan in snapshot.plans
-        if plan.servers
+        if plan.admission is not None
     ]

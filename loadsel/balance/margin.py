@@ -1,0 +1,37 @@
+"""How far above its forecast a pool must be sized, learned from the pool's own errors."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from loadsel.arrays import Floats
+
+# The margins on trial, in spreads: the distance from a forecast's median to its upper bound.
+TRIED = np.linspace(0, 4, 65) ** 2
+CAUTIOUS = 2.5  # the margin until errors say otherwise
+FEWEST = 12  # judged forecasts, below which a pool is still learning
+KEPT = 1 - 1 / 2048  # of the record, at each step
+
+
+@dataclass
+class Margin:
+    """The least margin that would have kept the pool's shortage within its share of demand."""
+
+    unserved: Floats = field(default_factory=lambda: np.zeros(len(TRIED)))  # under each margin on trial
+    demand: float = 0
+    judged: int = 0
+
+    def judge(self, actual: float, median: float, spread: float) -> None:
+        if not (actual >= 0 and median >= 0 and 0 <= spread < np.inf):
+            return
+        # A leap that no margin could have covered, such as a launch, counts only as far as the widest.
+        error = min(actual - median, TRIED[-1] * spread)
+        self.unserved = KEPT * self.unserved + np.maximum(error - TRIED * spread, 0)
+        self.demand = KEPT * self.demand + actual
+        self.judged += 1
+
+    def spreads(self, shortage: float) -> float:
+        allowed = shortage * self.demand
+        learned = np.interp(-allowed, -self.unserved, TRIED) if self.unserved[0] > allowed else 0
+        trust = self.judged / (self.judged + 2 * FEWEST)
+        return float(trust * learned + (1 - trust) * CAUTIOUS)

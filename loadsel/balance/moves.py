@@ -1,0 +1,71 @@
+"""The fewest players to move so that each server stays under its limit."""
+
+import math
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from loadsel.arrays import Floats, Mask
+from loadsel.balance.fleet import DRAINING, PINNED, READY, Pool
+from loadsel.balance.plan import Action
+from loadsel.balance.transport import Route, transport
+
+
+class Moves(NamedTuple):
+    players: Counter[Route]  # by the servers' positions in the pool
+    unplaced: dict[int, int]  # players over a limit for whom there is no room
+
+
+def plan_moves(
+    now: int, pool: Pool, names: list[str], expected: Floats, to_drain: Mask, recent: list[Action]
+) -> Moves:
+    """`expected` is the load that each server must be able to hold. `recent` are the earlier moves."""
+    leaving = (pool.state == DRAINING) | to_drain
+    movable = np.where(pool.silent | (pool.state == PINNED), 0, np.floor(pool.load))
+    over = np.minimum(np.ceil(np.fmax(expected - pool.limit, 0)), movable)
+    excess = np.where(leaving, movable, over)
+    if not excess.any():
+        return Moves(Counter(), {})
+    takes_players = pool.is_open & (pool.state == READY) & ~leaving
+    room = np.where(takes_players, np.floor(np.fmax(pool.limit - expected, 0)), 0)
+
+    position = {name: index for index, name in enumerate(names)}
+    players: Counter[Route] = Counter()
+    barred, resting = set(), np.zeros(len(names), bool)
+    budget = math.ceil(pool.settings.move_budget * pool.count.demand)
+    for move in recent:
+        source, destination = position.get(move.server or ""), position.get(move.destination or "")
+        stands = now < move.expires
+        budget -= move.amount * stands
+        if source is None or destination is None:
+            continue
+        barred.add((destination, source))
+        if stands:  # it shrinks to what the readings say is still to be done
+            resting[[source, destination]] = True
+            players[source, destination] = left = int(min(move.amount, excess[source], room[destination]))
+            excess[source] -= left
+            over[source] -= left
+            room[destination] -= left
+
+    # Overload comes first, worst first; emptying servers gets what room and budget remain.
+    order = np.lexsort((-excess, -over))
+    sources = {int(i): int(excess[i]) for i in order[(excess[order] > 0) & ~resting[order]]}
+    free = {int(i): int(room[i]) for i in np.flatnonzero(room)}
+    urgent = {i: int(over[i]) for i in sources if over[i] > 0}
+    rest = {i: count - urgent.get(i, 0) for i, count in sources.items()}
+    relief = transport(urgent, free, max(budget, 0), barred)
+    players += relief + transport(rest, free, max(budget, 0) - relief.total(), barred)
+    spacious = [i for i, count in free.items() if count]
+    return Moves(players, {i: n for i, n in urgent.items() if n and all((i, j) in barred for j in spacious)})
+
+
+def move_reason(pool: Pool, source: int, name: str, expected: float) -> str:
+    load, limit = pool.load[source], pool.limit[source]
+    if load > limit:
+        return f"{name} has {load:,.0f} players, over its limit of {limit:,.0f}."
+    if expected > limit:
+        return (
+            f"{name} has {load:,.0f} players and may reach {expected:,.0f}, over its limit of {limit:,.0f}."
+        )
+    return f"{name} is draining, and still has {load:,.0f} players."

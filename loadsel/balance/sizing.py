@@ -1,0 +1,138 @@
+"""How many servers a pool should have."""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from loadsel.arrays import Floats, Mask, State
+from loadsel.balance.fleet import DRAINING, PINNED, Count, Pool
+from loadsel.balance.margin import FEWEST, Margin
+from loadsel.settings import PoolSettings
+from loadsel.times import format_duration, step_of
+
+EXHAUSTED_GROWTH = 0.25  # for a session pool with no free server, whose real demand is hidden
+
+
+class Size(NamedTuple):
+    servers: int
+    reason: str
+
+
+def lead_steps(settings: PoolSettings, step: int) -> int:
+    """A size must cover demand for this long: until servers ordered at the next step are ready."""
+    return step_of(settings.boot, step) + 1
+
+
+def session_floor(settings: PoolSettings, count: Count) -> int:
+    busy = math.ceil(count.demand) + count.reserved
+    exhausted = count.servers is not None and busy >= count.servers
+    return busy + max(settings.min_ready, math.ceil(EXHAUSTED_GROWTH * busy) if exhausted else 0)
+
+
+def bounded(settings: PoolSettings, count: Count, servers: int) -> int:
+    """A size within the operator's bounds. Even the maximum cannot take away a match in progress."""
+    busy = math.ceil(count.demand) + count.reserved if settings.kind == "session" else 0
+    return max(min(servers, settings.max_servers or servers), settings.min_servers, busy)
+
+
+class Sizer:
+    """One pool's size: up at once, and down only when less has been enough for a while."""
+
+    def __init__(self, step: int) -> None:
+        self.margin = Margin()
+        self.last: int | None = None  # the last size advised
+        self._step = step
+        self._forecast = (0, 0.0, 0.0)  # its origin, its highest median, and that with the margin
+        self._promised: dict[int, tuple[float, float]] = {}  # medians and spreads, by the time they are for
+        self._wanted: deque[tuple[int, int]] = deque()  # recent times and sizes, in falling order of size
+
+    @property
+    def is_learning(self) -> bool:
+        return self.margin.judged < FEWEST
+
+    def observe(
+        self, origin: int, settings: PoolSettings, actual: float, median: Floats, upper: Floats
+    ) -> None:
+        """Take in a forecast of the pool's total, for each step of its lead."""
+        if promised := self._promised.pop(origin, None):
+            self.margin.judge(float(actual), *promised)
+        spread, due = upper - median, origin + len(median) * self._step
+        self._promised = {time: kept for time, kept in self._promised.items() if origin < time < due}
+        self._promised[due] = (float(median[-1]), float(spread[-1]))
+        if math.isfinite(covered := float((median + self.margin.spreads(settings.shortage) * spread).max())):
+            self._forecast = (origin, float(median.max()), covered)
+
+    def demand(self, now: int, pool: Pool) -> float:
+        """The load that the pool must be able to carry."""
+        origin, _, covered = self._forecast
+        is_fresh = 0 <= now - origin < (lead_steps(pool.settings, self._step) + 1) * self._step
+        return max(pool.count.demand, covered if is_fresh else 0)
+
+    def size(self, now: int, pool: Pool, floor: int, paused: bool) -> Size:
+        """The size before the bounds of `bounded`."""
+        count, held = pool.count, self.last if self.last is not None else pool.count.servers
+        if paused and held is not None:
+            sizes = [Size(held, "Advice is paused.")]
+        else:
+            sizes = [self._slowly(now, pool, self._needed(now, pool))]
+        if pool.blind:
+            sizes.append(Size(max(held or 0, count.servers or 0), "The pool is blind, so it holds its size."))
+        if self.is_learning and count.servers is not None and not paused:
+            sizes.append(Size(count.servers, "There is too little history to shrink on."))
+        if pool.settings.kind == "session":
+            busy = f"{count.demand:,.0f} servers are allocated and {count.reserved:,} reserved"
+            sizes.append(Size(session_floor(pool.settings, count), f"{busy}, and some must stay ready."))
+        elif pool.has_servers:
+            sizes.append(Size(int((pool.state == PINNED).sum()), "That many servers are pinned."))
+        sizes.append(Size(floor, "The operator set a floor."))
+        return max(sizes, key=lambda size: size.servers)
+
+    def state(self) -> State:
+        plain = {"last": self.last, "forecast": list(self._forecast), "wanted": [*map(list, self._wanted)]}
+        return {"margin": vars(self.margin).copy(), **plain}
+
+    @classmethod
+    def restored(cls, step: int, state: State) -> Self:
+        sizer = cls(step)
+        sizer.margin, sizer.last = Margin(**state["margin"]), state["last"]
+        sizer._forecast, sizer._wanted = tuple(state["forecast"]), deque(map(tuple, state["wanted"]))
+        return sizer
+
+    def _needed(self, now: int, pool: Pool) -> Size:
+        assert pool.capacity
+        demand, latest = self.demand(now, pool), pool.count.demand
+        reason = f"Load is {latest:,.0f}"
+        if demand > latest:
+            lead = format_duration(lead_steps(pool.settings, self._step) * self._step)
+            reason += f", and is forecast to be up to {self._forecast[1]:,.0f} within {lead}"
+            reason += f", or {demand:,.0f} with the margin"
+        servers = math.ceil(demand / pool.capacity - 1e-9) + pool.count.reserved
+        return Size(servers, f"{reason}. A server carries {pool.capacity:,.6g}.")
+
+    def _slowly(self, now: int, pool: Pool, needed: Size) -> Size:
+        wanted = self._wanted
+        while wanted and (wanted[-1][1] <= needed.servers or wanted[-1][0] > now):
+            wanted.pop()
+        while wanted and wanted[0][0] <= now - pool.settings.shrink_after:
+            wanted.popleft()
+        wanted.append((now, needed.servers))
+        if len(wanted) == 1:
+            return needed
+        return Size(wanted[0][1], f"{needed.reason} A smaller size has not been enough for long.")
+
+
+def choose_drains(pool: Pool, desired: int, demand: float, advised: Callable[[int], bool]) -> Mask:
+    """The emptiest removable servers, beginning with those already advised, while the rest can cope."""
+    drain = np.zeros(len(pool.slots), bool)
+    staying = ~pool.silent & (pool.state != DRAINING)
+    if (surplus := int(staying.sum()) - desired) > 0:
+        removable = np.flatnonzero(pool.is_open & (pool.state != PINNED))
+        is_new = np.array([not advised(i) for i in removable.tolist()], bool)
+        order = removable[np.lexsort((pool.load[removable], is_new))][:surplus]
+        # Booting servers cannot take the players that are here now.
+        spare = min(pool.limit[staying].sum() - demand, pool.limit[pool.is_open].sum() - pool.count.demand)
+        drain[order[np.cumsum(pool.limit[order]) <= spare]] = True
+    return drain
