@@ -1,4 +1,4 @@
-"""A replay's results, as a folder of files."""
+"""A replay's findings, as a folder of files."""
 
 import json
 from dataclasses import asdict
@@ -6,18 +6,21 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from loadsel.replay.recording import Replay
-from loadsel.replay.scores import Score
+from loadsel.replay.findings import Findings
+from loadsel.report.replay import replay_report
 from loadsel.settings import Settings
 
 
-def write_replay(folder: Path, result: Replay, scores: list[Score], settings: Settings) -> None:
-    pq.write_table(result.forecasts, folder / "forecasts.parquet")
-    pq.write_table(result.capacity, folder / "capacity.parquet")
-    pq.write_table(result.features, folder / "features.parquet")
-    pq.write_table(result.actions, folder / "actions.parquet")
+def write_replay(folder: Path, findings: Findings) -> None:
+    for name in ("forecasts", "capacity", "features", "actions", "warnings"):
+        pq.write_table(getattr(findings.replay, name), folder / f"{name}.parquet")
+    pq.write_table(findings.alerts.breaches, folder / "breaches.parquet")
+    given = findings.settings.model_dump(mode="json", include=set(Settings.model_fields), exclude_unset=True)
     summary = {
-        "settings": settings.model_dump(mode="json", include=set(Settings.model_fields), exclude_unset=True),
-        "scores": [asdict(score) for score in scores],
+        "settings": given,
+        "scores": [asdict(score) for score in findings.scores],
+        "alerts": [asdict(score) for score in findings.alerts.scores],
+        "simulated": findings.simulation and asdict(findings.simulation),
     }
     (folder / "summary.json").write_text(json.dumps(summary, indent=2) + "\n")
+    (folder / "report.html").write_text(replay_report(findings), encoding="utf-8")

@@ -1,0 +1,106 @@
+"""How well each policy spreads the players over the servers that the trace had."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from loadsel.arrays import Floats, Mask
+from loadsel.balance.plan import PoolPlan
+from loadsel.engine import Engine
+from loadsel.forecast.refit import refit
+from loadsel.replay.closed_loop.players import Demand, Players
+from loadsel.replay.closed_loop.reactive import TUNINGS, react
+from loadsel.settings import PoolSettings, Settings
+from loadsel.telemetry.batch import CAPACITY, Batch, make_batch
+from loadsel.times import MINUTE
+
+
+@dataclass(frozen=True)
+class Balancing:
+    policy: str
+    overload_player_minutes: float  # players above a server's limit, times the minutes they were
+    players_moved: float
+
+
+def compare_balancing(
+    demand: Demand, settings: Settings, followed: float, progress: Callable[[float], None] = lambda _: None
+) -> list[Balancing]:
+    pools = [settings.pool(name) for name in demand.pools]
+    staying = np.exp([-settings.step / pool.session for pool in pools])
+    ours, rivals, idle = (Players(demand, staying, followed, copies) for copies in (1, len(TUNINGS), 1))
+    may_move, may_steer = np.array([(pool.moves, pool.steers_logins) for pool in pools]).T
+    advisor = _Advisor(demand, settings)
+    with threadpool_limits(1):
+        for index in range(1, len(demand.times)):
+            out, into, weights = advisor.advise(int(demand.times[index - 1]), ours.load[0], ours.up)
+            ours.move(out, into)
+            ours.advance(index, weights)
+            out, into, weights = react(demand, rivals.load, rivals.up, staying)
+            rivals.move(out * may_move, into * may_move)
+            rivals.advance(index, weights * may_steer)
+            idle.advance(index, np.zeros_like(idle.load))
+            progress(index / len(demand.times))
+
+    def outcome(policy: str, players: Players, allowed: Mask | bool = True) -> Balancing:
+        best = np.lexsort((players.moved, np.where(allowed, players.overload.round(6), np.inf)))[0]
+        return Balancing(
+            policy, float(players.overload[best] * settings.step / MINUTE), float(players.moved[best])
+        )
+
+    outcomes = [outcome("loadsel", ours), outcome("No action", idle)]
+    if not may_move.any():
+        return [*outcomes, outcome("Least-loaded routing", rivals)]
+    return [
+        *outcomes,
+        outcome("Least-loaded routing, moving no more players", rivals, rivals.moved <= ours.moved[0]),
+        outcome("Least-loaded routing, moving any number", rivals),
+    ]
+
+
+class _Advisor:
+    """A new engine, which sees only the simulated servers: the trace's other signals would no longer fit."""
+
+    def __init__(self, demand: Demand, settings: Settings) -> None:
+        self._demand = demand
+        self._position = {name: index for index, name in enumerate(demand.servers)}
+        fixed: dict[str, Any] = {"load": "players", "queue": None, "limit": (), "drains": False}
+        own = {name: _values(PoolSettings, settings.pool(name)) | fixed for name in set(demand.pools)}
+        pools = {name: PoolSettings.model_construct(**values) for name, values in own.items()}
+        self._engine = Engine(
+            Settings.model_construct(**_values(Settings, settings) | fixed | {"pools": pools})
+        )
+        self._names = make_batch(
+            server=demand.servers, pool=demand.pools, metric=CAPACITY, time=0, value=demand.limit
+        )
+
+    def advise(self, now: int, load: Floats, up: Mask) -> tuple[Floats, Floats, Floats]:
+        engine = self._engine
+        engine.ingest(self._samples(now, "players", load).filter(up))
+        engine.ingest(self._samples(now, CAPACITY, self._demand.limit).filter(up))
+        *_, outlook = engine.advance(now // engine.settings.step)
+        plans = engine.plan(now, outlook)
+        if job := engine.refit_job():
+            engine.adopt(refit(job))
+        return self._as_arrays(now, plans)
+
+    def _samples(self, now: int, metric: str, values: Floats) -> Batch:
+        names = self._names
+        return make_batch(server=names["server"], pool=names["pool"], metric=metric, time=now, value=values)
+
+    def _as_arrays(self, now: int, plans: list[PoolPlan]) -> tuple[Floats, Floats, Floats]:
+        out, into, weights = np.zeros((3, 1, len(self._position)))
+        for plan in plans:
+            if plan.admission is not None:
+                weights[0, [self._position[name] for name in plan.servers]] = plan.admission
+            for move in plan.moves:
+                if move.issued == now and move.server and move.destination:  # an id is acted on once
+                    out[0, self._position[move.server]] += move.amount
+                    into[0, self._position[move.destination]] += move.amount
+        return out, into, weights
+
+
+def _values(kind: type[PoolSettings], settings: PoolSettings) -> dict[str, Any]:
+    return {name: getattr(settings, name) for name in kind.model_fields}

@@ -1,0 +1,115 @@
+"""Simulated players, whose logins and stays add up to a trace's load when nobody steers them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from loadsel.arrays import Floats, Ints, Mask, carried_forward, run_starts
+from loadsel.replay.recording import Replay
+from loadsel.replay.series import at_shortest_horizon, times_of
+from loadsel.settings import Settings
+from loadsel.telemetry.totals import CARRY
+
+
+@dataclass(frozen=True)
+class Demand:
+    """The load that players would put on each server by their own choice. Servers are in order of pool."""
+
+    times: Ints
+    servers: list[str]
+    pools: list[str]  # of each server
+    limit: Floats
+    load: Floats  # by time and server; NaN while a server is down
+
+    @cached_property
+    def _starts(self) -> Ints:
+        return run_starts(np.array(self.pools))
+
+    @cached_property
+    def _pool_number(self) -> Ints:
+        return np.searchsorted(self._starts, np.arange(len(self.pools)), side="right") - 1
+
+    def over_pool(self, values: Floats, reduce: np.ufunc = np.add) -> Floats:
+        """For each server, the sum of the values of its pool."""
+        return np.asarray(reduce.reduceat(values, self._starts, axis=-1)[..., self._pool_number])
+
+    def shares(self, values: Floats) -> Floats:
+        return ratio(values, self.over_pool(values))
+
+
+def ratio(part: Floats, whole: Floats) -> Floats:
+    return np.asarray(part / np.where(whole > 0, whole, np.inf))
+
+
+def demand_of(result: Replay, settings: Settings) -> Demand | None:
+    """The recorded load of the servers whose logins or players may be steered, if there are any."""
+    rows = at_shortest_horizon(result.forecasts)
+    last = rows.group_by("server", use_threads=False).aggregate([("pool", "last")]).to_pydict()
+    members = sorted(
+        (pool, server)
+        for server, pool in zip(last["server"], last["pool_last"], strict=True)
+        if server in result.limits and (settings.pool(pool).steers_logins or settings.pool(pool).moves)
+    )
+    if not members:
+        return None
+    pools, servers = map(list, zip(*members, strict=True))
+    rows = rows.filter(pc.is_in(rows["server"], pa.array(servers)))
+    origins = times_of(rows, "origin")
+    times = np.arange(origins.min(), origins.max() + 1, settings.step)
+    load = np.full((len(times), len(servers)), np.nan)
+    load[np.searchsorted(times, origins), pc.index_in(rows["server"], pa.array(servers))] = rows["load"]
+    demand = Demand(times, servers, pools, np.array([result.limits[server] for server in servers]), load)
+    _bridge_gaps(demand)
+    return demand
+
+
+def _bridge_gaps(demand: Demand) -> None:
+    """A short gap, or one in a whole pool, was a fault in the recording. The players were still there."""
+    pool_heard = demand.over_pool(~np.isnan(demand.load), np.logical_or)
+    for load, heard in zip(demand.load.T, pool_heard.T, strict=True):
+        known = ~np.isnan(load)
+        ticks = np.where(known, np.cumsum(heard), np.nan)
+        missed = carried_forward(ticks[::-1])[::-1] - carried_forward(ticks) - 1
+        load[:] = np.where(missed <= CARRY, np.interp(demand.times, demand.times[known], load[known]), np.nan)
+
+
+class Players:
+    """Several copies of one fleet, each run by its own policy. Arrays are by copy and server.
+
+    Players who chose their server stay as long as the trace says. Those who were sent elsewhere stay as
+    long as they would have at home, so every copy always holds the trace's total.
+    """
+
+    def __init__(self, demand: Demand, staying: Floats, followed: float, copies: int) -> None:
+        self._demand, self._staying, self._followed = demand, staying, followed
+        self._wanted = np.nan_to_num(demand.load[0])
+        self._natives = np.tile(self._wanted, (copies, 1))
+        self._guests = np.zeros_like(self._natives)
+        self.up: Mask = ~np.isnan(demand.load[0])
+        self.overload, self.moved = np.zeros((2, copies))  # in player-steps, and players
+
+    @property
+    def load(self) -> Floats:
+        return np.asarray(self._natives + self._guests)
+
+    def move(self, out: Floats, into: Floats) -> None:
+        kept = 1 - ratio(self._followed * out, self.load)
+        self._natives, self._guests = self._natives * kept, self._guests * kept + self._followed * into
+        self.moved += self._followed * out.sum(axis=1)
+
+    def advance(self, index: int, weights: Floats) -> None:
+        """Play one step. Where a pool's weights are all zero, everyone picks their own server."""
+        demand, before = self._demand, self._wanted
+        self.up, self._wanted = ~np.isnan(demand.load[index]), np.nan_to_num(demand.load[index])
+        stay = np.minimum(self._staying, ratio(self._wanted, before))
+        logins = self._wanted - stay * before
+        guests = demand.shares(self._guests) * demand.over_pool(np.maximum(before - self._natives, 0) * stay)
+        weights = demand.shares(weights * self.up)
+        steered = self._followed * (demand.over_pool(weights) > 0)
+        evicted = demand.over_pool(guests * ~self.up) * demand.shares(demand.limit * self.up)
+        self._natives = self._natives * stay + (1 - steered) * logins
+        self._guests = guests * self.up + evicted + steered * demand.over_pool(logins) * weights
+        self.overload += np.maximum(self.load - demand.limit, 0).sum(axis=1)

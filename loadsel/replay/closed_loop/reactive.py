@@ -1,0 +1,49 @@
+"""Least-loaded routing with threshold moves, in many tunings at once."""
+
+from itertools import product
+
+import numpy as np
+
+from loadsel.arrays import Floats, Mask
+from loadsel.replay.closed_loop.players import Demand, ratio
+
+# Logins go to the least loaded servers, until this many steps' worth would have levelled them.
+PATIENCE = (0.25, 0.5, 1, 1.5, 2, 4, 8)
+# A server above the first share of its limit sheds players down to the second.
+THRESHOLDS = (
+    (np.inf, 1),
+    (1.1, 1),
+    (1, 1),
+    (1, 0.9),
+    (1, 0.8),
+    (0.9, 0.9),
+    (0.9, 0.8),
+    (0.8, 0.8),
+    (0.8, 0.7),
+)
+TUNINGS = [(patience, *threshold) for patience, threshold in product(PATIENCE, THRESHOLDS)]
+
+
+def react(demand: Demand, load: Floats, up: Mask, staying: Floats) -> tuple[Floats, Floats, Floats]:
+    """The players to move out and in, and the weights of logins, by tuning and server."""
+    patience, trigger, target = np.array(TUNINGS).T[..., None]
+    excess = np.where(load > trigger * demand.limit, load - target * demand.limit, 0)
+    room = np.maximum(target * demand.limit - load, 0) * up
+    moved = np.minimum(demand.over_pool(excess), demand.over_pool(room))
+    logins = np.maximum(patience * (1 - staying) * demand.over_pool(load), 1)
+    return (
+        moved * demand.shares(excess),
+        moved * demand.shares(room),
+        _level(demand, load * staying, up, logins),
+    )
+
+
+def _level(demand: Demand, load: Floats, up: Mask, logins: Floats) -> Floats:
+    """Servers above the level drop out, which lowers it, until none does."""
+    takes = np.broadcast_to(up, load.shape)
+    while True:
+        level = ratio(logins + demand.over_pool(load * takes), demand.over_pool(demand.limit * takes))
+        given = (level * demand.limit - load) * takes
+        if (given >= 0).all():
+            return np.asarray(given)
+        takes = given > 0

@@ -1,0 +1,96 @@
+"""The page that a replay writes."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from markupsafe import Markup
+
+from loadsel.arrays import Ints
+from loadsel.replay.findings import Findings
+from loadsel.replay.series import at_shortest_horizon, on_grid, split_by, times_of
+from loadsel.report.charts import Line, time_chart
+from loadsel.report.comparisons import comparisons
+from loadsel.report.page import render_page
+from loadsel.times import DAY, SECOND
+
+MOST_POOLS, MOST_SERVERS, MOST_ROWS = 24, 12, 20
+CHART_STEPS = 500  # about one for each pixel
+
+
+class Figure(NamedTuple):
+    name: str
+    chart: Markup
+
+
+def replay_report(findings: Findings) -> str:
+    result, step = findings.replay, findings.settings.step
+    totals, servers = at_shortest_horizon(result.totals), at_shortest_horizon(result.forecasts)
+    origins = times_of(totals if len(totals) else servers, "origin")
+    grid = np.arange(origins.min(), origins.max() + 1, step) if len(origins) else origins
+    recent = grid[-max(CHART_STEPS, DAY // step) :]
+    latest = result.features.filter(
+        pc.equal(result.features["timestamp"], pc.max(result.features["timestamp"]))
+    )
+    runs = result.features.group_by("feature").aggregate([([], "count_all")]).to_pydict()
+    pool_figures = _pool_figures(findings, totals, grid)
+    return render_page(
+        "replay.html",
+        "loadsel replay",
+        settings=findings.settings,
+        simulation=findings.simulation,
+        tables=comparisons(findings),
+        grid=grid.tolist(),
+        pool_count=len(totals["pool"].unique()),
+        server_count=len(servers["server"].unique()),
+        pools=pool_figures,
+        recent_pools=_pool_figures(findings, totals, recent) if len(recent) < len(grid) else [],
+        servers=_server_figures(findings, servers, recent),
+        breaches=findings.alerts.breaches[-MOST_ROWS:].to_pylist()[::-1],
+        breach_count=len(findings.alerts.breaches),
+        actions=result.actions[-MOST_ROWS:].to_pylist()[::-1],
+        action_count=len(result.actions),
+        features=latest[:MOST_ROWS].to_pylist(),
+        kept_in=dict(zip(runs["feature"], runs["count_all"], strict=True)),
+        selections=len(result.features["timestamp"].unique()),
+    )
+
+
+def _pool_figures(findings: Findings, totals: pa.Table, grid: Ints) -> list[Figure]:
+    sizes, figures = dict(split_by(findings.replay.capacity, "pool")), []
+    for name, rows in _busiest(totals, "pool", MOST_POOLS):
+        lines = _forecast_lines(rows, grid)
+        if (size := sizes.get(name)) is not None:
+            carried = pc.multiply(size["desired"], size["capacity"])
+            lines.insert(0, Line("Advised capacity", on_grid(grid, times_of(size), carried), "supply"))
+        figures.append(Figure(name, time_chart(grid, lines)))
+    return figures
+
+
+def _server_figures(findings: Findings, forecasts: pa.Table, grid: Ints) -> list[Figure]:
+    figures = []
+    shown = forecasts.filter(times_of(forecasts, "origin") >= grid[0]) if len(grid) else forecasts
+    for name, rows in _busiest(shown, "server", MOST_SERVERS):
+        lines, limit = _forecast_lines(rows, grid), findings.replay.limits.get(name)
+        if limit and limit < 3 * pc.max(rows["load"]).as_py():  # a far limit would flatten the rest
+            lines.append(Line("Limit", np.full(len(grid), limit), "limit"))
+        figures.append(Figure(name, time_chart(grid, lines)))
+    return figures
+
+
+def _busiest(forecasts: pa.Table, column: str, most: int) -> list[tuple[str, pa.Table]]:
+    peaks = forecasts.group_by(column).aggregate([("load", "max")])
+    names = peaks.sort_by([("load_max", "descending"), (column, "ascending")])[column][:most]
+    rows = dict(split_by(forecasts.filter(pc.is_in(forecasts[column], names)), column))
+    return [(name, rows[name]) for name in names.to_pylist()]
+
+
+def _forecast_lines(rows: pa.Table, grid: Ints) -> list[Line]:
+    origins = times_of(rows, "origin")
+    due = origins + np.asarray(rows["horizon"]) * SECOND
+    median, upper = (on_grid(grid, due, rows[bound]) for bound in ("median", "upper"))
+    return [
+        Line("Forecast", median, "forecast", upper),
+        Line("Actual", on_grid(grid, origins, rows["load"]), "actual"),
+    ]
