@@ -1,0 +1,1 @@
+"""Files as people save them: their text, numbers, times and layouts."""

@@ -1,0 +1,170 @@
+"""Times as files give them: Unix numbers of any unit, or text with or without an offset."""
+
+import re
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from dateutil import parser
+
+from loadsel.arrays import Ints, Mask, run_starts
+from loadsel.errors import InputError
+from loadsel.times import DAY, HOUR, SECOND, format_time, step_of
+from loadsel_adapters.files.text import cell_error, is_text
+
+_NUMERIC_DATE = re.compile(r"(\d{1,2})([/.-])(\d{1,2})\2\d{2,4}\b")
+_COMPACT_DATE = r"^20\d\d(0[1-9]|1[0-2])[0-3]\d(\d{4}|\d{6})?$"
+_NOT_A_TIME = "is not a time; correct it as in 2026-03-01T18:00:00Z, or remove the row if it is not data"
+_SPREADSHEET_EPOCH = 25_569  # 1970-01-01, in days
+_LAST_TIME = 1 << 42  # in 2109
+
+
+class Stamps(NamedTuple):
+    time: Ints
+    is_local: Mask  # the file gave no offset, so the time is what some clock on a wall showed
+
+
+def read_stamps(name: str, column: pa.ChunkedArray, day_first: bool | None) -> Stamps:
+    if column.null_count:
+        raise cell_error(name, column, None, _NOT_A_TIME)
+    if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
+        return _all(_milliseconds(column), is_local=False)
+    if (
+        is_text(column)
+        and not pc.match_substring_regex(column[:1].cast(pa.string()), _COMPACT_DATE)[0].as_py()
+    ):
+        column = column.cast(pa.string())
+        for kind in (pa.float64(), pa.timestamp("ns", "UTC"), pa.timestamp("ns")):
+            try:
+                column[:1].cast(kind)  # a cast that fails on every row is slow
+                read = column.cast(kind)
+            except pa.ArrowInvalid:
+                continue
+            return (
+                _from_numbers(name, read) if kind == pa.float64() else _all(_milliseconds(read), not kind.tz)
+            )
+    if is_text(column):
+        return _from_text(name, column.cast(pa.string()), day_first)
+    return _from_numbers(name, column.cast(pa.float64(), safe=False))
+
+
+def in_utc(name: str, stamps: Stamps, series: Ints, zone: str | None) -> Ints:
+    """Place local times in `zone`, or in UTC without one. Row order settles an hour that came twice."""
+    if not stamps.is_local.any():
+        return stamps.time
+    if zone is None:
+        _refuse_repeated_hour(name, stamps, series)
+        return stamps.time
+    local = pa.array(stamps.time, pa.timestamp("ms"))
+    early, late = (
+        np.asarray(pc.assume_timezone(local, zone, ambiguous=which, nonexistent=which).cast(pa.int64()))
+        for which in ("earliest", "latest")
+    )
+    if (skipped := stamps.is_local & (late - early == 1)).any():
+        shown = format_time(int(stamps.time[skipped][0]))[:-1]
+        raise InputError(
+            f"{name}: clocks in {zone} skipped {shown}; give the file's zone with --file-timezone"
+        )
+    times = np.where(stamps.is_local, early, stamps.time)
+    twice = np.flatnonzero(stamps.is_local & (early != late))
+    twice = twice[::-1] if _is_descending(stamps.time, series) else twice
+    twice = twice[np.lexsort((early[twice] // (30 * DAY), series[twice]))]
+    for rows in np.split(twice, run_starts(series[twice], early[twice] // (30 * DAY)))[1:]:
+        second = rows[_second_pass(stamps.time[rows])]
+        times[second] = late[second]
+    return times
+
+
+def _second_pass(shown: Ints) -> Mask:
+    gaps = np.diff(shown, prepend=shown[0] - 1)
+    return np.cumsum(gaps < 0) > 0 if (gaps < 0).any() else gaps == 0  # a sorted file has them in pairs
+
+
+def _is_descending(times: Ints, series: Ints) -> bool:
+    order = np.argsort(series, kind="stable")
+    return bool(np.sign(np.diff(times[order]))[np.diff(series[order]) == 0].sum() < 0)
+
+
+def _refuse_repeated_hour(name: str, stamps: Stamps, series: Ints) -> None:
+    """Clocks go back early on a Sunday in April, October or November."""
+    month = stamps.time.astype("datetime64[ms]").astype("datetime64[M]").astype(int) % 12 + 1
+    since_sunday = (stamps.time - 3 * DAY) % (7 * DAY)
+    rows = np.flatnonzero(stamps.is_local & (since_sunday < 4 * HOUR) & np.isin(month, (4, 10, 11)))
+    rows = rows[np.argsort(series[rows], kind="stable")]
+    gaps = np.diff(stamps.time[rows]) * (-1 if len(rows) and _is_descending(stamps.time, series) else 1)
+    if (again := (np.diff(series[rows]) == 0) & (gaps <= 0) & (gaps > -HOUR)).any():
+        shown = format_time(int(stamps.time[rows[1:][again][0]]))[:-1]
+        raise InputError(
+            f"{name}: the hour of {shown} comes twice, as when clocks go back; "
+            "name the zone, as in --timezone Europe/Berlin"
+        )
+
+
+def _all(times: Ints, is_local: bool) -> Stamps:
+    return Stamps(times, np.full(len(times), is_local))
+
+
+def _milliseconds(column: pa.ChunkedArray) -> Ints:
+    if pa.types.is_timestamp(column.type) and column.type.unit in ("us", "ns"):
+        return step_of(np.asarray(column.cast(pa.int64())), 1000 if column.type.unit == "us" else 1_000_000)
+    return np.asarray(column.cast(pa.timestamp("ms")).cast(pa.int64()))
+
+
+def _from_numbers(name: str, column: pa.ChunkedArray) -> Stamps:
+    numbers = np.asarray(column)
+    if ((numbers > 36_526) & (numbers < 73_051)).all() and (numbers % 1).any():  # days, in this century
+        return _all(np.round((numbers - _SPREADSHEET_EPOCH) * (DAY / SECOND)).astype(np.int64) * SECOND, True)
+    # Since 1973, seconds, milliseconds, microseconds and nanoseconds have not overlapped.
+    times = numbers * np.array([1e3, 1, 1e-3, 1e-6])[np.searchsorted([1e11, 1e14, 1e17], numbers)]
+    if not (is_time := (times >= 0) & (times < _LAST_TIME)).all():
+        row = int(is_time.argmin())
+        raise InputError(f"{name}: {numbers[row]:g} in data row {row + 1} {_NOT_A_TIME}")
+    return _all(np.round(times).astype(np.int64), is_local=False)
+
+
+def _from_text(name: str, column: pa.ChunkedArray, day_first: bool | None) -> Stamps:
+    encoded = pc.dictionary_encode(column.combine_chunks())
+    cells = encoded.dictionary.to_pylist()
+    day_first = _is_day_first(name, column, cells) if day_first is None else day_first
+    times, is_local = np.empty(len(cells), np.int64), np.empty(len(cells), bool)
+    for at, cell in enumerate(cells):
+        try:
+            moment = _moment(cell, day_first)
+        except (ValueError, OverflowError, OSError):
+            raise cell_error(name, column, cell, _NOT_A_TIME) from None
+        is_local[at] = moment.tzinfo is None
+        times[at] = round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * SECOND)
+    rows = np.asarray(encoded.indices)
+    return Stamps(times[rows], is_local[rows])
+
+
+def _is_day_first(name: str, column: pa.ChunkedArray, cells: list[str]) -> bool:
+    dates = [date for cell in cells if (date := _NUMERIC_DATE.search(cell)) and not re.match(r"\d{4}", cell)]
+    if any(int(date[1]) > 12 or date[2] == "." for date in dates):
+        return True
+    if any(int(date[3]) > 12 for date in dates) or all(int(date[1]) == int(date[3]) for date in dates):
+        return False
+    problem = "could have the day or the month first; say which with --dates day-first or --dates month-first"
+    raise cell_error(name, column, next(d.string for d in dates if int(d[1]) != int(d[3])), problem)
+
+
+def _moment(cell: str, day_first: bool) -> datetime:
+    if re.fullmatch(r"\d{10}(\.\d+)?|\d{13}", cell):
+        return datetime.fromtimestamp(float(cell) / (SECOND if float(cell) > 1e11 else 1), UTC)
+    date = None if re.match(r"\d{4}", cell) else _NUMERIC_DATE.search(cell)
+    # dateutil would read GMT+1 as an hour behind, as POSIX does.
+    text = re.sub(r"(GMT|UTC)(?=[-+])| \(.*\)$|(?<=[-+]\d{4}) [A-Z]+$", "", cell)
+    moment: datetime = parser.parse(
+        text, default=datetime.min, dayfirst=day_first and bool(date), tzinfos=_zone
+    )
+    if not 1970 <= moment.year < 2109 or (date and moment.day != int(date[1 if day_first else 3])):
+        raise ValueError(cell)
+    return moment
+
+
+def _zone(name: str | None, offset: int | None) -> tzinfo | None:
+    if name and offset is None:
+        raise ValueError(name)  # abbreviations such as CST mean several zones
+    return None if offset is None else timezone(timedelta(seconds=offset))
