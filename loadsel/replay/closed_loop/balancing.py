@@ -69,9 +69,8 @@ class _Advisor:
         fixed: dict[str, Any] = {"load": "players", "queue": None, "limit": (), "drains": False}
         own = {name: _values(PoolSettings, settings.pool(name)) | fixed for name in set(demand.pools)}
         pools = {name: PoolSettings.model_construct(**values) for name, values in own.items()}
-        self._engine = Engine(
-            Settings.model_construct(**_values(Settings, settings) | fixed | {"pools": pools})
-        )
+        shared: dict[str, Any] = _values(Settings, settings) | fixed | {"pools": pools}
+        self._engine = Engine(Settings.model_construct(**shared))
         self._names = make_batch(
             server=demand.servers, pool=demand.pools, metric=CAPACITY, time=0, value=demand.limit
         )
