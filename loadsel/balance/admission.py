@@ -9,10 +9,12 @@ from loadsel.arrays import Floats, Ints, Mask
 from loadsel.balance.fleet import Pool
 from loadsel.times import HOUR, MINUTE
 
-SHORTEST_WINDOW = 10 * MINUTE  # levelling any faster would send every login to one server
+SHORTEST_WINDOW = 10 * MINUTE
 FRESH_SHARE, LARGEST_SHARE = 0.5, 6.0  # as multiples of a server's fair share
-PULL_MEMORY, SURGE_MEMORY = 2 * HOUR, 12 * HOUR
-CAUTION = 2.0  # typical surges of headroom
+PULL_MEMORY, SURGE_MEMORY = 2 * HOUR, 4 * HOUR
+CAUTION = 6.0  # typical surges of headroom
+# Weights that only suit the expected logins would aim a rush at a few servers, so they allow for one.
+RUSH = 0.75  # as a share of the pool's room
 
 
 def level(load: Floats, limit: Floats, amount: float, most: Floats) -> Floats:
@@ -44,23 +46,26 @@ class Admission:
         self._step = step
         self._seen: dict[str, _Seen] = {}
 
-    def plan(self, now: int, pool: Pool, to_drain: Mask, growth: float) -> tuple[Floats, Floats]:
-        """Each server's weight, and its load a window from now. `growth` is the pool's by then."""
+    def weights(self, now: int, pool: Pool, to_drain: Mask, growth: Floats) -> Floats:
+        """`growth` is the change in each server's load that is forecast over one window."""
         seen = self._learn(now, pool)
-        staying = pool.load * math.exp(-self.window / pool.settings.session)
-        logins = max(pool.count.demand + growth - float(staying.sum()), 1e-3 * (pool.capacity or 1))
-        headroom = CAUTION * np.sqrt(seen.surge)
         weights = np.zeros(len(pool.slots))
         if (takes := pool.is_open & ~to_drain & (pool.load < pool.limit)).any():
-            limit = pool.limit[takes]
+            staying = pool.load * math.exp(-self.window / pool.settings.session)
+            limit, room = pool.limit[takes], (pool.limit - staying)[takes]
+            logins = max(float((pool.load + growth - staying).sum()), 1e-6 * room.sum())
+            fair = limit / limit.sum()
             ramped = np.clip((now + 1 - pool.open_since[takes]) / max(pool.settings.ramp, 1), 0, 1)
-            most = limit / limit.sum() * (FRESH_SHARE + (LARGEST_SHARE - FRESH_SHARE) * ramped**2)
+            most = np.minimum(fair * (FRESH_SHARE + (LARGEST_SHARE - FRESH_SHARE) * ramped**2), room / logins)
             most /= min(most.sum(), 1)
-            shares = level((staying + seen.pull + headroom)[takes], limit, logins, most * logins)
-            weights[takes] = shares / shares.sum() if shares.any() else most / most.sum()
+            ahead = np.maximum(growth[takes] - fair * growth.sum(), 0)
+            taken = (staying + seen.pull + CAUTION * np.sqrt(seen.surge))[takes] + ahead
+            rush = logins + RUSH * room.sum()
+            shares = level(taken, limit, rush, most * rush)
+            weights[takes] = shares / shares.sum()
         if seen.time == now:
             seen.weights = weights
-        return weights, staying + seen.pull + weights * logins
+        return weights
 
     def keep_only(self, pools: set[str]) -> None:
         self._seen = {name: seen for name, seen in self._seen.items() if name in pools}

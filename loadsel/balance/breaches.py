@@ -38,23 +38,20 @@ def limits_by_slot(buffer: Buffer) -> dict[str, Floats]:
 
 
 def rows_of(forecast: Forecast, slots: Ints) -> tuple[Floats, Floats, Floats]:
-    """The reading, median and upper bound for each of the slots; NaN for one with no forecast."""
+    """The reading, median and wary forecast for each of the slots; NaN for one with no forecast."""
     if not len(forecast.slots):
         unknown = np.full((len(slots), len(forecast.horizons)), np.nan)
         return unknown[:, 0], unknown, unknown
     rows = np.minimum(np.searchsorted(forecast.slots, slots), len(forecast.slots) - 1)
     gap = np.where(forecast.slots[rows] == slots, 0, np.nan)
-    return (
-        forecast.observed[rows] + gap,
-        forecast.median[rows] + gap[:, None],
-        forecast.upper[rows] + gap[:, None],
-    )
+    median, upper = forecast.median[rows] + gap[:, None], forecast.upper[rows]
+    return forecast.observed[rows] + gap, median, median + WARINESS * (upper - median)
 
 
 def time_to_breach(now: int, latest: Floats, limit: Floats, forecast: Forecast, slots: Ints) -> Floats:
     """The time until a line through the latest reading and the forecasts meets the limit, or NaN."""
-    _, median, upper = rows_of(forecast, slots)
-    path = np.column_stack([latest, median + WARINESS * (upper - median)])
+    _, _, wary = rows_of(forecast, slots)
+    path = np.column_stack([latest, wary])
     times = np.concatenate([[0], np.maximum(forecast.origin + forecast.horizons - now, 0)])
     reached = (path >= limit[:, None]) & (limit > 0)[:, None]
     within = np.where(reached[:, 0], 0, np.nan)

@@ -21,12 +21,15 @@ class Margin:
     demand: float = 0
     judged: int = 0
 
-    def judge(self, actual: float, median: float, spread: float) -> None:
+    def judge(self, actual: float, median: float, spread: float, capacity: float | None) -> None:
+        """Servers come whole, which gives a small pool much of its margin for nothing."""
         if not (actual >= 0 and median >= 0 and 0 <= spread < np.inf):
             return
+        supply = median + TRIED * spread
+        if capacity:
+            supply = np.ceil(supply / capacity) * capacity
         # A leap that no margin could have covered, such as a launch, counts only as far as the widest.
-        error = min(actual - median, TRIED[-1] * spread)
-        self.unserved = KEPT * self.unserved + np.maximum(error - TRIED * spread, 0)
+        self.unserved = KEPT * self.unserved + np.maximum(min(actual, supply[-1]) - supply, 0)
         self.demand = KEPT * self.demand + actual
         self.judged += 1
 

@@ -134,23 +134,23 @@ class Planner:
             return plan
         may_act = not plan.blind and not plan.paused
         to_drain = self._drain(now, pool, plan) if may_act else np.zeros(len(names), bool)
-        expected = pool.load + self._growth(outlook.servers, pool.slots)
+        growth, wary = self._growth(outlook.servers, pool.slots)
         if pool.settings.steers_logins:
-            growth = float(self._growth(outlook.pools, np.array([pool.slot]))[0])
-            weights, _ = self._admission.plan(now, pool, to_drain, growth)
+            weights = self._admission.weights(now, pool, to_drain, growth)
             plan = replace(plan, admission=weights)
             if not weights.any():
                 plan.notes.append(Note("no_room", "No server can take logins."))
         if may_act and pool.settings.moves:
-            self._move(now, pool, plan, np.maximum(pool.load, expected), to_drain)
+            self._move(now, pool, plan, pool.load + np.maximum(wary, 0), to_drain)
         return plan
 
     def _growth(self, forecast: Forecast, slots: Ints) -> Floats:
-        """The change that is forecast over one window, to be added to the latest reading."""
-        observed, median, _ = rows_of(forecast, slots)
-        horizon = int(np.abs(forecast.horizons - self._admission.window).argmin())
-        change = (median[:, horizon] - observed) * min(1, self._admission.window / forecast.horizons[horizon])
-        return np.where(np.isfinite(change), change, 0)
+        """The median change over one window, and a wary one, to be added to the latest readings."""
+        observed, median, wary = rows_of(forecast, slots)
+        window = self._admission.window
+        horizon = int(np.abs(forecast.horizons - window).argmin())
+        change = np.array([median[:, horizon], wary[:, horizon]]) - observed
+        return np.where(np.isfinite(change), change * min(1, window / forecast.horizons[horizon]), 0)
 
     def _drain(self, now: int, pool: Pool, plan: PoolPlan) -> Mask:
         if plan.desired is None or not pool.settings.drains:

@@ -11,14 +11,23 @@ from loadsel.arrays import Floats, Mask, State
 from loadsel.balance.fleet import DRAINING, PINNED, Count, Pool
 from loadsel.balance.margin import FEWEST, Margin
 from loadsel.settings import PoolSettings
-from loadsel.times import format_duration, step_of
+from loadsel.times import MINUTE, format_duration, step_of
 
+DEADBAND = 0.25  # spreads of extra room before shrinking, so that noise cannot turn the pool back
+SLUMP_SHARE, SLUMP_SPREADS, SLUMP_HOLD = 0.8, 4, 30 * MINUTE
 EXHAUSTED_GROWTH = 0.25  # for a session pool with no free server, whose real demand is hidden
 
 
 class Size(NamedTuple):
     servers: int
     reason: str
+
+
+class _Expected(NamedTuple):
+    origin: int
+    median: float  # the highest within the lead
+    covered: float  # with the margin
+    spread: float
 
 
 def lead_steps(settings: PoolSettings, step: int) -> int:
@@ -45,7 +54,10 @@ class Sizer:
         self.margin = Margin()
         self.last: int | None = None  # the last size advised
         self._step = step
-        self._forecast = (0, 0.0, 0.0)  # its origin, its highest median, and that with the margin
+        self._sudden_low = 0.0  # a total under this at the next step would be a slump
+        self._slump_at, self._slump = 0, Size(0, "")
+        self._capacity: float | None = None
+        self._forecast = _Expected(0, 0, 0, 0)
         self._promised: dict[int, tuple[float, float]] = {}  # medians and spreads, by the time they are for
         self._wanted: deque[tuple[int, int]] = deque()  # recent times and sizes, in falling order of size
 
@@ -58,16 +70,22 @@ class Sizer:
     ) -> None:
         """Take in a forecast of the pool's total, for each step of its lead."""
         if promised := self._promised.pop(origin, None):
-            self.margin.judge(float(actual), *promised)
+            self.margin.judge(float(actual), *promised, self._capacity or settings.capacity)
+        if actual < self._sudden_low:
+            self._slump = Size(
+                self.last or 0, "Load fell suddenly, as after a crash, so players may soon be back."
+            )
+            self._slump_at = origin
         spread, due = upper - median, origin + len(median) * self._step
         self._promised = {time: kept for time, kept in self._promised.items() if origin < time < due}
         self._promised[due] = (float(median[-1]), float(spread[-1]))
+        self._sudden_low = min(SLUMP_SHARE * median[0], median[0] - SLUMP_SPREADS * spread[0])
         if math.isfinite(covered := float((median + self.margin.spreads(settings.shortage) * spread).max())):
-            self._forecast = (origin, float(median.max()), covered)
+            self._forecast = _Expected(origin, float(median.max()), covered, float(spread[-1]))
 
     def demand(self, now: int, pool: Pool) -> float:
         """The load that the pool must be able to carry."""
-        origin, _, covered = self._forecast
+        origin, _, covered, _ = self._forecast
         is_fresh = 0 <= now - origin < (lead_steps(pool.settings, self._step) + 1) * self._step
         return max(pool.count.demand, covered if is_fresh else 0)
 
@@ -78,6 +96,8 @@ class Sizer:
             sizes = [Size(held, "Advice is paused.")]
         else:
             sizes = [self._slowly(now, pool, self._needed(now, pool))]
+        if 0 <= now - self._slump_at < SLUMP_HOLD and not paused:
+            sizes.append(self._slump)
         if pool.blind:
             sizes.append(Size(max(held or 0, count.servers or 0), "The pool is blind, so it holds its size."))
         if self.is_learning and count.servers is not None and not paused:
@@ -91,25 +111,31 @@ class Sizer:
         return max(sizes, key=lambda size: size.servers)
 
     def state(self) -> State:
-        plain = {"last": self.last, "forecast": list(self._forecast), "wanted": [*map(list, self._wanted)]}
+        plain = {"last": self.last, "slump": [self._slump_at, *self._slump]}
+        plain |= {"forecast": list(self._forecast), "wanted": [*map(list, self._wanted)]}
         return {"margin": vars(self.margin).copy(), **plain}
 
     @classmethod
     def restored(cls, step: int, state: State) -> Self:
         sizer = cls(step)
         sizer.margin, sizer.last = Margin(**state["margin"]), state["last"]
-        sizer._forecast, sizer._wanted = tuple(state["forecast"]), deque(map(tuple, state["wanted"]))
+        sizer._forecast, sizer._wanted = _Expected(*state["forecast"]), deque(map(tuple, state["wanted"]))
+        sizer._slump_at, sizer._slump = state["slump"][0], Size(*state["slump"][1:])
         return sizer
 
     def _needed(self, now: int, pool: Pool) -> Size:
         assert pool.capacity
+        self._capacity = pool.capacity
         demand, latest = self.demand(now, pool), pool.count.demand
         reason = f"Load is {latest:,.0f}"
         if demand > latest:
             lead = format_duration(lead_steps(pool.settings, self._step) * self._step)
-            reason += f", and is forecast to be up to {self._forecast[1]:,.0f} within {lead}"
+            reason += f", and is forecast to be up to {self._forecast.median:,.0f} within {lead}"
             reason += f", or {demand:,.0f} with the margin"
         servers = math.ceil(demand / pool.capacity - 1e-9) + pool.count.reserved
+        if self._wanted and servers < self._wanted[0][1]:
+            roomy = math.ceil((demand + DEADBAND * self._forecast.spread) / pool.capacity - 1e-9)
+            servers = min(self._wanted[0][1], roomy + pool.count.reserved)
         return Size(servers, f"{reason}. A server carries {pool.capacity:,.6g}.")
 
     def _slowly(self, now: int, pool: Pool, needed: Size) -> Size:

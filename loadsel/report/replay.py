@@ -41,7 +41,9 @@ def replay_report(findings: Findings) -> str:
         settings=findings.settings,
         simulation=findings.simulation,
         tables=comparisons(findings),
-        grid=grid.tolist(),
+        span=[f"{time:%Y-%m-%d %H:%M}" for time in grid[[0, -1]].astype("M8[ms]").tolist()]
+        if len(grid)
+        else [],
         pool_count=len(totals["pool"].unique()),
         server_count=len(servers["server"].unique()),
         pools=pool_figures,

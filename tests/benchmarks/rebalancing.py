@@ -36,7 +36,8 @@ def main():
     print("Overload player-minutes / players moved")
     print(f"{'':32}{'loadsel':>20}{'No action':>12}{'Rival, no more moves':>20}{'Rival, any moves':>20}")
     for name, rows, values in traces():
-        chosen = settings(capacity=1e6, moves=True, session="60m", **values)
+        # The rival has no budget for moves, so neither has loadsel.
+        chosen = settings(capacity=1e6, moves=True, move_budget=1, session="60m", **values)
         demand = demand_of(replay(batch_from_rows(rows, chosen), chosen), chosen)
         for headroom in HEADROOM:
             ours, idle, *rivals = compare_balancing(with_headroom(demand, headroom), chosen, FOLLOWED)

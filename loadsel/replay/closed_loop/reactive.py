@@ -7,8 +7,9 @@ import numpy as np
 from loadsel.arrays import Floats, Mask
 from loadsel.replay.closed_loop.players import Demand, ratio
 
-# Logins go to the least loaded servers, until this many steps' worth would have levelled them.
-PATIENCE = (0.25, 0.5, 1, 1.5, 2, 4, 8)
+# Logins go to the least loaded servers, in the shares that would level them after so many steps' logins,
+# or after filling such a share of the pool's room.
+ROUTINGS = [(steps, 0) for steps in (0.5, 1, 1.5, 2, 4)] + [(0, share) for share in (0.25, 0.5, 0.75, 1)]
 # A server above the first share of its limit sheds players down to the second.
 THRESHOLDS = (
     (np.inf, 1),
@@ -21,16 +22,17 @@ THRESHOLDS = (
     (0.8, 0.8),
     (0.8, 0.7),
 )
-TUNINGS = [(patience, *threshold) for patience, threshold in product(PATIENCE, THRESHOLDS)]
+TUNINGS = [(*routing, *threshold) for routing, threshold in product(ROUTINGS, THRESHOLDS)]
 
 
 def react(demand: Demand, load: Floats, up: Mask, staying: Floats) -> tuple[Floats, Floats, Floats]:
     """The players to move out and in, and the weights of logins, by tuning and server."""
-    patience, trigger, target = np.array(TUNINGS).T[..., None]
+    steps, share, trigger, target = np.array(TUNINGS).T[..., None]
     excess = np.where(load > trigger * demand.limit, load - target * demand.limit, 0)
     room = np.maximum(target * demand.limit - load, 0) * up
     moved = np.minimum(demand.over_pool(excess), demand.over_pool(room))
-    logins = np.maximum(patience * (1 - staying) * demand.over_pool(load), 1)
+    free = demand.over_pool(np.maximum(demand.limit - load * staying, 0) * up)
+    logins = np.maximum(steps * (1 - staying) * demand.over_pool(load) + share * free, 1)
     return (
         moved * demand.shares(excess),
         moved * demand.shares(room),

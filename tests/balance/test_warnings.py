@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+
+from loadsel.balance.breaches import time_to_breach
+from loadsel.balance.head_counts import breaching_load
+from loadsel.errors import InputError
+from loadsel.forecast.track import Forecast
+from loadsel.telemetry.batch import make_batch
+from loadsel.times import MINUTE
+from tests.balance.driving import Game, notes
+from tests.support import settings
+
+
+def test_the_time_to_a_breach_lies_on_a_line_through_the_forecasts():
+    path = np.array([[40.0, 60], [20, 30], [60, 60]])
+    forecast = Forecast(0, np.array([10, 30]) * MINUTE, np.arange(3), path[:, 0], path, path)
+    within = time_to_breach(0, np.array([30, 20, 55, 70]), np.full(4, 50), forecast, np.arange(4))
+    np.testing.assert_array_equal(within, [20 * MINUTE, np.nan, 0, 0])
+
+
+def test_a_limit_needs_no_capacity_and_names_the_crowded_zone():
+    game = Game(capacity=None, limit=["tick_ms=50"])
+    zones = make_batch(
+        server="a", zone=["town", "lair"], metric="players", time=game.now + MINUTE, value=[5, 70]
+    )
+    game.engine.ingest(zones)
+    game.say("tick_ms", a=55, b=10)
+    plan = game.play(b=10)
+    assert plan.warnings == [("a", "tick_ms", 50, 0, "lair")]
+    assert (plan.desired, notes(plan)) == (None, {("no_capacity", None)})
+
+
+def test_the_head_count_of_a_breach_is_learned_and_then_advises():
+    game = Game(capacity=None, limit=["tick_ms=50"])
+    for minute in range(62):
+        players = 200 + 5 * minute
+        game.say("tick_ms", a=players / 8, b=10)
+        plan = game.play(a=players, b=80)
+    assert plan.limits.tolist() == [400, 400]
+    assert plan.admission.tolist() == [0, 1]
+    assert game.engine.planner.state()["head_counts"] == {"learned": [["a", 400]]}
+
+
+@pytest.mark.parametrize("rate", [0.03, 0.6])
+def test_breaches_that_ignore_load_teach_no_head_count(rate):
+    random = np.random.default_rng(0)
+    found = breaching_load(random.uniform(0, 500, (50, 1000)), random.random((50, 1000)) < rate)
+    assert np.isnan(found).all()
+
+
+@pytest.mark.parametrize("limit", ["tick_ms", "tick_ms=fast", "=50", "tick_ms=nan", "tick_ms=-1", "tps<=18"])
+def test_a_bad_limit_is_explained(limit):
+    with pytest.raises(InputError, match=r"limit: .* as in tick_ms=50"):
+        settings(limit=[limit])
