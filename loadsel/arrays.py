@@ -44,3 +44,10 @@ def carried_forward(values: Floats, limit: int | None = None) -> Floats:
     source = np.maximum.accumulate(np.where(np.isnan(values), 0, columns), axis=-1)
     filled = np.take_along_axis(values, source, axis=-1)
     return filled if limit is None else np.where(columns - source <= limit, filled, np.nan)
+
+
+def is_among(values: Ints, ordered: Ints) -> Mask:
+    """Like `np.isin`, but quick when the second array is small and already sorted."""
+    if not len(ordered):
+        return np.zeros(len(values), bool)
+    return np.asarray(ordered.take(np.searchsorted(ordered, values), mode="clip") == values)

@@ -1,24 +1,21 @@
 """The HTTP interface."""
 
 import asyncio
-import io
 
-import numpy as np
-import pyarrow.parquet as pq
 from aiohttp import web
+from prometheus_client import generate_latest
 
-from loadsel.errors import InputError
 from loadsel.telemetry.batch import Batch
 from loadsel.telemetry.rows import batch_from_rows
-from loadsel.times import MINUTE, format_time
 from loadsel_adapters.pushed_rows import read_pushed_rows
-from loadsel_daemon import advice_api, receivers
+from loadsel_daemon import advice_api, history_api, receivers
 from loadsel_daemon.access import add_safety_headers, check_access
 from loadsel_daemon.handling import HELD_BY_ALL, SERVICE, Held, explain_refusals, read_body
-from loadsel_daemon.pages import PATHS
+from loadsel_daemon.pages import JSON_PAGES, Pages
+from loadsel_daemon.refusals import UnavailableError
 from loadsel_daemon.service import Service
 
-CLOCK_SKEW = 10 * MINUTE
+_PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
 
 
 def build_app(service: Service) -> web.Application:
@@ -29,12 +26,12 @@ def build_app(service: Service) -> web.Application:
     app[SERVICE], app[HELD_BY_ALL] = service, Held()
     app.on_response_prepare.append(add_safety_headers)
     app.router.add_post("/v1/samples", _push_samples)
-    app.router.add_get("/v1/history", _history)
     app.router.add_get("/healthz", _healthy)
-    app.router.add_get("/readyz", _healthy)
-    for path in PATHS:
-        app.router.add_get(path, _page)
-    app.add_routes([*receivers.routes, *advice_api.routes])
+    app.router.add_get("/readyz", _ready)
+    app.router.add_get("/metrics", _metrics)
+    for path in JSON_PAGES:
+        app.router.add_get(path, _json_page)
+    app.add_routes([*history_api.routes, *receivers.routes, *advice_api.routes])
     return app
 
 
@@ -43,28 +40,33 @@ async def _push_samples(request: web.Request) -> web.Response:
 
     def parse(now: int) -> Batch | None:
         rows = read_pushed_rows(body, request.content_type)
-        if not rows.num_rows:
-            return None
-        batch = batch_from_rows(rows, service.config, now)
-        if (newest := int(np.asarray(batch["time"]).max(initial=0))) > now + CLOCK_SKEW:
-            raise InputError(f"timestamp: {format_time(newest)} is in the future; check the sender's clock")
-        return batch
+        return batch_from_rows(rows, service.config, now) if rows.num_rows else None
 
     if (batch := await asyncio.to_thread(parse, service.clock())) is not None:
         await service.ingest(batch)
     return web.Response(status=204)
 
 
-async def _history(request: web.Request) -> web.Response:
-    file = io.BytesIO()
-    await asyncio.to_thread(pq.write_table, await request.app[SERVICE].history(), file)
-    return web.Response(body=file.getvalue(), content_type="application/vnd.apache.parquet")
-
-
 async def _healthy(request: web.Request) -> web.Response:
     return web.Response(text="ok\n")
 
 
-async def _page(request: web.Request) -> web.Response:
-    page = request.app[SERVICE].pages[request.path]
-    return web.Response(body=page.body, headers={"Content-Type": page.content_type})
+async def _ready(request: web.Request) -> web.Response:
+    if request.app[SERVICE].is_ready:
+        return web.Response(text="ok\n")
+    return web.Response(status=503, text="there is no fresh advice; see the log\n")
+
+
+async def _metrics(request: web.Request) -> web.StreamResponse:
+    parts = (_pages(request).metrics, generate_latest(request.app[SERVICE].health))
+    return web.Response(body=b"".join(parts), headers={"Content-Type": _PROMETHEUS_TEXT})
+
+
+async def _json_page(request: web.Request) -> web.Response:
+    return web.Response(body=await _pages(request).json(request.path), content_type="application/json")
+
+
+def _pages(request: web.Request) -> Pages:
+    if (pages := request.app[SERVICE].pages) is None:
+        raise UnavailableError("starting", "the first cycle has not finished; ask again shortly")
+    return pages

@@ -11,6 +11,7 @@ from aiohttp.typedefs import Handler
 
 from loadsel.errors import InputError, LimitError, TooLargeError
 from loadsel.telemetry.limits import LARGEST_BODY as LARGEST_BODY
+from loadsel.telemetry.limits import check_body_size
 from loadsel_daemon.refusals import RefusalError, UnavailableError
 from loadsel_daemon.service import Service
 
@@ -49,11 +50,11 @@ async def read_body(request: web.Request) -> bytes:
     encoding = request.headers.get("Content-Encoding", "").strip().lower()
     if encoding not in ("", "identity", "snappy", "gzip", "deflate"):
         raise RefusalError(415, "encoding", f"Content-Encoding: give gzip or none, not {encoding!r:.40}")
-    _check_size(request.content_length or 0)
+    check_body_size(request.content_length or 0)
     body = await _receive(request)
     if encoding in ("gzip", "deflate"):
         body = await asyncio.to_thread(_inflate, body, encoding)
-        _check_size(len(body))
+        check_body_size(len(body))
         _hold(request, len(body))
     return body
 
@@ -64,7 +65,7 @@ async def _receive(request: web.Request) -> bytes:
         while not request.content.at_eof():
             async with asyncio.timeout(LONGEST_SILENCE):
                 chunks.append(await request.content.readany())
-            _check_size(size := size + len(chunks[-1]))
+            check_body_size(size := size + len(chunks[-1]))
             _hold(request, size)
     except (TimeoutError, ConnectionError, web.RequestPayloadError):
         raise RefusalError(408, "unfinished", "body: the upload stopped part way; send it again") from None
@@ -85,11 +86,6 @@ def _inflate(body: bytes, encoding: str) -> bytes:
     raise InputError(f"body: this is not whole {encoding} data; check Content-Encoding")
 
 
-def _check_size(size: int) -> None:
-    if size > LARGEST_BODY:
-        raise TooLargeError(f"body: the limit is {LARGEST_BODY >> 20} MiB, unpacked; send it in parts")
-
-
 def _hold(request: web.Request, size: int) -> None:
     """Count this request as holding `size` bytes, unless that is too many in all."""
     own, everyone = request[_HELD], request.app[HELD_BY_ALL]
@@ -100,7 +96,7 @@ def _hold(request: web.Request, size: int) -> None:
 
 
 def _refuse(request: web.Request, status: int, reason: str, error: Exception) -> web.Response:
-    request.app[SERVICE].refused.labels(reason).inc()
+    request.app[SERVICE].health.refusals.labels(reason).inc()
     headers = {401: {"WWW-Authenticate": 'Basic realm="loadsel"'}, 503: {"Retry-After": RETRY_AFTER}}
     line = " ".join(str(error).splitlines()).encode(errors="replace")
     return web.Response(

@@ -1,10 +1,7 @@
-"""A snapshot, rendered once for every reader."""
+"""A snapshot, rendered once for every reader, and never on the event loop."""
 
+import asyncio
 import json
-from collections.abc import Iterable
-from typing import NamedTuple
-
-from prometheus_client import Metric
 
 from loadsel.snapshot import Snapshot
 from loadsel_adapters.advice_output import actions_json
@@ -12,16 +9,23 @@ from loadsel_adapters.forecast_output import features_json, forecasts_json
 from loadsel_adapters.metrics_page import metrics_page
 
 JSON_PAGES = {"/v1/forecasts": forecasts_json, "/v1/actions": actions_json, "/v1/features": features_json}
-PATHS = ("/metrics", *JSON_PAGES)
 
 
-class Page(NamedTuple):
-    body: bytes
-    content_type: str
+class Pages:
+    """The metrics are ready before anyone asks. A JSON page is made for its first reader."""
 
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.metrics = metrics_page(snapshot)
+        self._snapshot = snapshot
+        self._json: dict[str, asyncio.Task[bytes]] = {}
 
-def render(snapshot: Snapshot, health: Iterable[Metric]) -> dict[str, Page]:
-    pages = {"/metrics": Page(metrics_page(snapshot, health), "text/plain; version=0.0.4; charset=utf-8")}
-    for path, as_json in JSON_PAGES.items():
-        pages[path] = Page(json.dumps(as_json(snapshot), allow_nan=False).encode(), "application/json")
-    return pages
+    async def json(self, path: str) -> bytes:
+        if path not in self._json:
+            self._json[path] = asyncio.create_task(asyncio.to_thread(self._render, path))
+        return await asyncio.shield(self._json[path])
+
+    def _render(self, path: str) -> bytes:
+        # One call of `dumps` would hold the interpreter, and so every other request, until it was done.
+        return "".join(
+            json.JSONEncoder(allow_nan=False).iterencode(JSON_PAGES[path](self._snapshot))
+        ).encode()

@@ -1,30 +1,35 @@
-"""The engine at work: fed from outside, cycled on a schedule, and refitted in a worker."""
+"""The engine at work: fed from outside, cycled on a schedule, stored, and refitted in a worker."""
 
 import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
-from datetime import UTC, datetime
+from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
 
+import numpy as np
 import pyarrow as pa
-from apscheduler.schedulers.asyncio import AsyncIOScheduler
-from prometheus_client import CollectorRegistry, Counter, ProcessCollector
 
+from loadsel.balance.planner import Planner
 from loadsel.engine import Engine
 from loadsel.forecast.refit import RefitJob
 from loadsel.snapshot import Snapshot
 from loadsel.telemetry.batch import Batch
-from loadsel.telemetry.history import history_of
-from loadsel.times import SECOND
+from loadsel.times import MINUTE, SECOND
 from loadsel_daemon.config import Config
-from loadsel_daemon.pages import Page, render
-from loadsel_daemon.worker import refit_in_worker
+from loadsel_daemon.health import Health
+from loadsel_daemon.intake import Intake
+from loadsel_daemon.pages import Pages
+from loadsel_daemon.refusals import UnavailableError
+from loadsel_daemon.state.store import Store
+from loadsel_daemon.ticker import ticking
+from loadsel_daemon.worker import RefitError, refit_in_worker
 
 PLAN_EVERY = 15 * SECOND
-FIRST_ADVICE = 2 * SECOND  # after the first samples, so that a new daemon does not look dead
+SOON = 2 * SECOND  # after the first samples or a backfill, so that the daemon does not look dead
+CLOCK_JUMP = 30 * SECOND
+RETRY_REFIT_AFTER = (15 * SECOND, 2 * MINUTE, 15 * MINUTE)  # and from then on, when the engine next asks
 
 Result = TypeVar("Result")
 log = logging.getLogger("loadsel")
@@ -35,80 +40,145 @@ def wall_clock() -> int:
 
 
 class Service:
-    def __init__(self, config: Config, clock: Callable[[], int] = wall_clock) -> None:
-        self.config, self.clock = config, clock
+    def __init__(
+        self, config: Config, clock: Callable[[], int] = wall_clock, store: Store | None = None
+    ) -> None:
+        """With a store, the service takes up where the last one on it stopped."""
+        self.config, self.clock, self.store = config, clock, store
         self.snapshot: Snapshot | None = None
-        self.pages: dict[str, Page] = {}
+        self.pages: Pages | None = None
         self.refitting: asyncio.Task[None] | None = None
-        self.health = CollectorRegistry()
-        ProcessCollector(registry=self.health)
-        self._refits = Counter("loadsel_refits", "Refits, by outcome.", ["outcome"], registry=self.health)
-        self.refused = Counter("loadsel_refusals", "Refusals, by reason.", ["reason"], registry=self.health)
-        self.engine = Engine(config)  # touch it only through `on_engine`
+        self.engine = store.load(clock()) if store else Engine(config)  # touch it only through `on_engine`
+        self.health = Health(self.engine.buffer, store)
+        self.is_ready = False
+        self._intake = Intake(self.engine, store)
         self._engine_thread = ThreadPoolExecutor(1, "engine")
         self._cycling = asyncio.Lock()
-        self._next_cycle = 0
+        self._last_cycle = self._next_cycle = clock()
+        self._latest_cycle = store.archive.end_at_start - config.step if store else 0
+        self._settled_at: int | None = None  # when a backfill will have paused for long enough
+        self._retry: tuple[int, RefitJob, int] | None = None  # when, what, and the failures so far
 
     async def ingest(self, batch: Batch) -> None:
-        await self.on_engine(self.engine.ingest, batch)
-        if self.snapshot and not len(self.snapshot.servers):
-            self._next_cycle = min(self._next_cycle, self.clock() + FIRST_ADVICE)
+        """Returns once the samples are durable.
 
-    async def history(self) -> pa.Table:
-        return await self.on_engine(history_of, self.engine.buffer)
+        Raises `UnavailableError` if nothing was stored, and `LimitError` if only those within limits were.
+        """
+        if not batch.num_rows:
+            return
+        delivery = self._intake.offer(batch)
+        await asyncio.shield(self.on_engine(self._intake.take_waiting, now := self.clock()))
+        if self.snapshot and not (len(self.snapshot.servers) or self.snapshot.plans):
+            self._next_cycle = min(self._next_cycle, self.clock() + SOON)
+        if np.asarray(batch["time"]).min() < now - max(2 * self.config.step, 10 * MINUTE):
+            self._settled_at = self.clock() + SOON
+        if delivery.error:
+            raise delivery.error
 
     async def cycle(self) -> None:
+        """Publish a new snapshot. Raises `UnavailableError` if what was decided could not be stored."""
         async with self._cycling:
-            now, step = self.clock(), self.config.step
-            next_close = ((now - self.engine.grace) // step + 1) * step + self.engine.grace
-            self._next_cycle = min(now + PLAN_EVERY, next_close)
-            snapshot = await self.on_engine(self.engine.cycle, now)
-            self.pages = await asyncio.to_thread(render, snapshot, self.health.collect())
-            self.snapshot = snapshot
-            if not self.refitting and (job := await self.on_engine(self.engine.refit_job)):
-                self.refitting = asyncio.create_task(self._refit(job))
+            now, step, grace = self.clock(), self.config.step, self.engine.grace
+            self._next_cycle = min(now + PLAN_EVERY, ((now - grace) // step + 1) * step + grace)
+            self._settled_at = None
+            try:
+                with self.health.cycle_seconds.time():
+                    snapshot = await self.on_engine(self._advance, now)
+                    self.pages = await asyncio.to_thread(Pages, snapshot)
+            except Exception:
+                self.is_ready = False
+                self.health.cycle_failures.inc()
+                raise
+            self.snapshot, self.is_ready = snapshot, True
+            await self._refit_if_due(now)
+            await self.on_engine(self._save)
 
     @asynccontextmanager
     async def scheduled(self) -> AsyncIterator[None]:
         """Cycle on schedule for as long as the context is open."""
-        await self.cycle()
-        scheduler = AsyncIOScheduler(timezone=UTC)
-        scheduler.add_job(
-            self._cycle_if_due,
-            "interval",
-            seconds=min(SECOND, self.config.step / 4) / SECOND,
-            next_run_time=datetime.now(UTC),
-            misfire_grace_time=None,
-            max_instances=2,  # the second finds the first at work, and returns
-        )
-        scheduler.start()
-        try:
-            yield
-        finally:
-            scheduler.pause()
-            async with self._cycling:  # shutting down would cancel a cycle in flight
-                scheduler.shutdown(wait=False)
-                if self.refitting:
-                    self.refitting.cancel()
-                    await asyncio.gather(self.refitting, return_exceptions=True)
+        with suppress(UnavailableError):
+            await self.cycle()
+        async with ticking(self._cycle_if_due, min(SECOND, self.config.step / 4) / SECOND):
+            try:
+                yield
+            finally:
+                await self._cycling.acquire()  # lets a cycle in flight finish, and no other begin
+        if self.refitting:
+            self.refitting.cancel()
+            await asyncio.gather(self.refitting, return_exceptions=True)
+        with suppress(UnavailableError):
+            await self.on_engine(self._save)
+        self._cycling.release()
+
+    async def on_engine(self, call: Callable[..., Result], *arguments: object) -> Result:
+        return await asyncio.get_running_loop().run_in_executor(self._engine_thread, call, *arguments)
 
     async def _cycle_if_due(self) -> None:
-        if self.clock() >= self._next_cycle and not self._cycling.locked():
-            await self.cycle()
+        due = min(self._next_cycle, self._settled_at or self._next_cycle)
+        if not self._last_cycle - CLOCK_JUMP <= self.clock() < due and not self._cycling.locked():
+            try:
+                await self.cycle()
+            except UnavailableError:
+                pass  # the store has said why
+            except Exception:
+                log.exception("A cycle failed; the last advice keeps serving.")
 
-    async def _refit(self, job: RefitJob) -> None:
+    def _advance(self, now: int) -> Snapshot:
+        self._follow_clock(now)
+        if self.snapshot is None and self.store and self.store.has_learned:
+            # A model may restore, and yet not suit the settings.
+            with self.store.doubting_learned(self.engine):
+                return self.engine.cycle(now)
+            self.engine.buffer.resume(now)
+        return self.engine.cycle(now)
+
+    def _follow_clock(self, now: int) -> None:
+        went_back = now < self._last_cycle - CLOCK_JUMP
+        came_back = self._last_cycle < self._latest_cycle and now > self._last_cycle + PLAN_EVERY + CLOCK_JUMP
+        if went_back or came_back:
+            log.warning(
+                "The clock jumped by %+d s; carrying on from there.", (now - self._last_cycle) // SECOND
+            )
+            self.health.clock_jumps.inc()
+            if self.store:
+                with suppress(UnavailableError):
+                    self.store.checkpoint(self.engine.buffer)
+            self.engine.buffer.resume(now)
+            if self.store:
+                self.store.recall(self.engine.buffer)
+            # As after a restart: what the planner decided stays, and its sense of recent time goes.
+            decided, self.engine.planner = self.engine.planner.state(), Planner(self.engine.buffer)
+            self.engine.planner.restore(decided)
+        self._last_cycle, self._latest_cycle = now, max(now, self._latest_cycle)
+
+    def _save(self) -> None:
+        if self.store:
+            with suppress(UnavailableError):  # the log still has it all
+                self.store.checkpoint_if_due(self.engine.buffer)
+            self.store.save_learned(self.engine)
+        pa.default_memory_pool().release_unused()
+
+    async def _refit_if_due(self, now: int) -> None:
+        if self.refitting:
+            return
+        job, failures = await self.on_engine(self.engine.refit_job), 0
+        if self._retry and (job or now >= self._retry[0]):
+            job, failures, self._retry = job or self._retry[1], self._retry[2], None
+        if job:
+            self.refitting = asyncio.create_task(self._refit(job, failures))
+
+    async def _refit(self, job: RefitJob, failures: int) -> None:
         try:
             model = await refit_in_worker(job)
-        except (EOFError, OSError):
-            self._refits.labels("failed").inc()
-            log.warning("The refit failed; the last model keeps serving.")
+        except RefitError as error:
+            self.health.refits.labels(error.outcome).inc()
+            log.warning("The refit failed, and will be tried again; the last model keeps serving: %s", error)
+            if failures < len(RETRY_REFIT_AFTER):
+                self._retry = (self.clock() + RETRY_REFIT_AFTER[failures], job, failures + 1)
         else:
             await self.on_engine(self.engine.adopt, model)
-            self._refits.labels("done").inc()
+            self.health.refits.labels("done").inc()
             log.info("Refitted. Best features: %s", ", ".join(kept.name for kept in model.features[:3]))
             self._next_cycle = 0
         finally:
             self.refitting = None
-
-    async def on_engine(self, call: Callable[..., Result], *arguments: object) -> Result:
-        return await asyncio.get_running_loop().run_in_executor(self._engine_thread, call, *arguments)

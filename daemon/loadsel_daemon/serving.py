@@ -1,12 +1,13 @@
 """The daemon's life, from opening its state to a clean stop."""
 
 import asyncio
+import gc
 import logging
 import signal
+import sys
 from collections.abc import Callable, Coroutine
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, ExitStack, closing
 
-from prometheus_client import Counter
 from threadpoolctl import threadpool_limits
 
 from loadsel.errors import InputError
@@ -15,6 +16,7 @@ from loadsel_daemon.config import Config
 from loadsel_daemon.listening import Listener
 from loadsel_daemon.refusals import RefusalError
 from loadsel_daemon.service import Service, log
+from loadsel_daemon.state.store import Store
 
 Feed = Callable[[Service], Coroutine[None, None, None]]  # a source of samples that runs until it is cancelled
 
@@ -26,32 +28,48 @@ def serve(config: Config, *feeds: Feed, durable: bool = True) -> None:
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     log.setLevel(logging.INFO)
     listener = Listener(config)
-    with threadpool_limits(1):  # the game servers need the other cores
-        asyncio.run(_serve(Service(config), listener, feeds))
+    _tune_interpreter()
+    with ExitStack() as stack:
+        stack.enter_context(threadpool_limits(1))  # the game servers need the other cores
+        store = stack.enter_context(closing(Store(config.state, config))) if durable else None
+        if store:
+            log.info("Keeping state in %s", store.folder.path)
+        asyncio.run(_serve(Service(config, store=store), listener, feeds))
+
+
+def _tune_interpreter() -> None:
+    sys.setswitchinterval(0.001)  # the event loop waits this long for a busy thread, several times a request
+    gc.freeze()  # a full collection stops every thread, and is short if it skips the modules
+    sys.meta_path.insert(0, _WithoutPandas())
+
+
+class _WithoutPandas:
+    """If pandas is installed, pyarrow loads it in order to recognise its types. That costs 40 MiB."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("the daemon does without pandas", name=name)
 
 
 async def _serve(service: Service, listener: Listener, feeds: tuple[Feed, ...]) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    failures = Counter(
-        "loadsel_feed_failures", "Times that a source had to restart.", registry=service.health
-    )
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(service.scheduled())
         await stack.enter_async_context(listener.serving(build_app(service)))
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
         for feed in feeds:
-            stack.callback(tasks.create_task(keep_feeding(feed, service, failures)).cancel)
+            stack.callback(tasks.create_task(keep_feeding(feed, service)).cancel)
         await stop.wait()
 
 
-async def keep_feeding(feed: Feed, service: Service, failures: Counter) -> None:
+async def keep_feeding(feed: Feed, service: Service) -> None:
     while True:
         try:
             return await feed(service)
         except Exception as error:
-            failures.inc()
+            service.health.feed_failures.inc()
             is_explained = isinstance(error, InputError | RefusalError)
             log.warning("A source failed, and will restart: %s", error, exc_info=not is_explained)
         await asyncio.sleep(FEED_RESTART_SECONDS)

@@ -4,42 +4,50 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
-import pyarrow as pa
 
-from loadsel.arrays import Floats, Ints, Mask, run_starts
+from loadsel.arrays import Floats, Ints, Mask, State, is_among
 from loadsel.settings import Settings
 from loadsel.telemetry.batch import FACTS, Batch
-from loadsel.telemetry.cells import cells_of
+from loadsel.telemetry.cells import Cells, cells_of
 from loadsel.telemetry.counters import counters_to_rates
+from loadsel.telemetry.edges import Edges, cell_keys
 from loadsel.telemetry.grid import Grid
 from loadsel.telemetry.latest import Latest
 from loadsel.telemetry.planes import LOAD, QUEUE, is_derived
 from loadsel.telemetry.roster import NEVER, Roster
 from loadsel.telemetry.samples import Samples, Vocabulary
-from loadsel.telemetry.totals import CARRY, pool_total
+from loadsel.telemetry.sheets import Sheet, sheets_from_cells
+from loadsel.telemetry.totals import Totals
+from loadsel.telemetry.unfolded import Unfolded, in_groups
 from loadsel.telemetry.zones import BUSIEST_ZONE, CROWDING, merge_zones
-from loadsel.times import HOUR, WEEK, step_of
+from loadsel.times import DAY, HOUR, WEEK, step_of
 
 LARGEST_VALUE = 1e18  # above any real byte counter, and safe to square in float64
 LOOKAHEAD = 64  # steps that a replay may fold beyond the origin it is forecasting from
-_STEPS_AT_ONCE = 256  # bounds the memory for totals after a long backfill
+_FEW_METRICS, _FEW_ZONES = 100, 1000  # with no more than these, looking for unused names is not worth it
 
 
 class Buffer:
     def __init__(self, settings: Settings, watched: Sequence[str] = ()) -> None:
         """`watched` names the metrics, besides load, whose latest readings and peaks are needed."""
-        self.settings = settings
+        self.settings, self.watched = settings, {LOAD, *watched}
         self.roster = Roster()
         self.metrics, self.zones = Vocabulary(), Vocabulary()
         depth = step_of(settings.retention, settings.step) + LOOKAHEAD
         self.grid = Grid(depth, deep={LOAD, QUEUE}, budget=settings.memory_mb << 20)
         self.latest = Latest([LOAD, QUEUE, *FACTS, *watched], self.metrics)
+        self.totals = Totals(settings, self.roster, self.grid, self.demand)
+        self.unfolded = Unfolded()
+        self.changes: list[Sheet] | None = None  # if a list, each fold adds the cells that it wrote
         self.accepted = 0
         self.skipped: Counter[str] = Counter()  # samples, by reason
-        self._peaks = {LOAD, *watched}
-        self._open: list[pa.RecordBatch] = []
         self._counters = Samples.joined([])
-        self._settled = NEVER  # totals up to this step include forgotten servers, so cannot be added up again
+        self._edges = Edges(settings.step)
+        self._zone_codes = [self.metrics.code(name) for name in (LOAD, BUSIEST_ZONE, CROWDING)]
+        self._lasting_codes = {*self.metrics.known.values()}
+        self._patience = max(HOUR, 6 * settings.step)
+        self._changed: int | None = None  # the earliest step whose load changed since `fold` last said
+        self._resumed = False
 
     @property
     def signals(self) -> list[str]:
@@ -50,39 +58,49 @@ class Buffer:
         batch = self._without(batch, ~(np.abs(np.asarray(batch["value"])) <= LARGEST_VALUE), "absurd_value")
         if not batch.num_rows:
             return
+        pools = len(self.roster.pools)
         slots = self.roster.enrol(batch)
         samples = Samples(
-            self._metric_codes(batch, slots),
+            self._with_roles(self.metrics.codes(batch["metric"]), slots),
             slots,
             self.zones.codes(batch["zone"]),
             *(np.asarray(batch[name]) for name in ("time", "value", "kind")),
         )
-        is_demand = np.isin(samples.metric, [self.metrics.code(LOAD), self.metrics.code(QUEUE)])
-        if (negative := is_demand & (samples.value < 0)).any():
+        demand = [self.metrics.code(LOAD), self.metrics.code(QUEUE)]
+        if (negative := samples.value < 0).any() and (
+            negative := negative & np.isin(samples.metric, demand)
+        ).any():
             self.skipped["negative_load"] += int(negative.sum())
             samples = samples.rows(~negative)
         self.accepted += samples.size
-        self._open.append(samples.to_arrow())
+        self.unfolded.add(samples)
         self.latest.add(samples)
+        if self.grid.newest is not None and self.grid.oldest is not None:
+            # A new pool may be made of servers that have a past.
+            self.totals.fill_later(
+                [*self.roster.pools.values()][pools:], self.grid.oldest, self.grid.newest + 1
+            )
 
     def fold(self, step: int) -> int | None:
         """Close every step up to `step`. Gives the earliest one whose load changed, if any did."""
+        # After a restart, senders still hold the rest of the steps that were open.
+        closed = step if self._resumed else self.grid.newest
         self.grid.advance(step)
-        samples, self._counters = counters_to_rates(self._take_closed(), self._counters)
-        codes = (self.metrics.code(name) for name in (LOAD, BUSIEST_ZONE, CROWDING))
-        samples = merge_zones(samples.in_order(), *codes)
-        planes = list(cells_of(samples, self.metrics.names, self.settings.step, self._peaks))
-        self.grid.reserve(max(1, len(self.roster)), {LOAD, *(cells.plane for cells in planes)})
-        changed = None
-        for cells in planes:
-            stored = self.grid.write(cells.plane, cells.slots, cells.steps, cells.values)
-            if late := int(cells.samples[~stored].sum()):
-                self.skipped["late"] += late
-            if cells.plane == LOAD and stored.any():
-                changed = int(cells.steps[stored].min())
-        if changed is not None:
-            self._total_pools(changed)
+        self._fold_waiting(NEVER if closed is None else closed)
+        changed, self._changed, self._resumed = self._changed, None, False
         return changed
+
+    def fold_late(self) -> None:
+        """Fold the samples of steps that are closed already. The next `fold` reports the change."""
+        if self.grid.newest is not None:
+            self._fold_waiting(self.grid.newest)
+
+    def preview(self) -> list[Sheet]:
+        """Fold what is late, and give the cells that the open steps would have if they closed now."""
+        self.fold_late()
+        rates = (counters_to_rates(samples, self._counters)[0] for samples in in_groups(self.unfolded.parts))
+        planes = [cells for samples in rates for cells in self._cells(samples)]
+        return list(sheets_from_cells(planes, self.roster, self.settings))
 
     def demand(self, slots: Ints, steps: Ints) -> Floats:
         """Load and the queue behind it, since a full server hides what players want."""
@@ -93,15 +111,73 @@ class Buffer:
 
     def forget_departed(self, now: int) -> Ints:
         """Free the slots of servers that are long gone, and say which they were."""
-        shortest = max(HOUR, 6 * self.settings.step)
         last_seen = self.roster.last_seen.copy()
-        gone = self.roster.forget_departed(now, shortest, max(shortest, WEEK))
+        gone = self.roster.forget_departed(now, self._patience, max(self._patience, WEEK))
         if len(gone):
-            self._settled = max(self._settled, step_of(int(last_seen[gone].max()), self.settings.step))
+            last_step = step_of(int(last_seen[gone].max()), self.settings.step)
+            self.totals.settled = max(self.totals.settled, last_step)
             self.grid.clear(gone)
             self.latest.clear(gone)
-            self._counters = self._counters.rows(~np.isin(self._counters.slot, gone))
+            self._counters = self._counters.without(gone)
+        self._edges.expire(now, gone)
+        if len(self.metrics.known) > _FEW_METRICS or len(self.zones.known) > _FEW_ZONES:
+            self._forget_names(now)
         return gone
+
+    def resume(self, now: int) -> None:
+        """Carry on from `now`, after a restart or a jump of the clock, even if that is in the past."""
+        step = now // self.settings.step
+        self.grid.rewind(step)
+        self._changed = step if self.grid.newest is None else self.grid.newest
+        self._resumed = True
+        self.grid.advance(step)
+        self.grid.reserve(max(1, len(self.roster)), {LOAD})
+        self.roster.rewind(now)
+        self.latest.rewind(now)
+        self.totals.settled = min(self.totals.settled, step)
+        self._counters = self._counters.until(now)
+        if now - self.roster.last_seen.max(initial=NEVER) > self._patience:  # we were away, not the fleet
+            self.roster.kept_until[:] = now + self._patience
+
+    def state(self) -> State:
+        """All but the folded cells, which leave through `changes`."""
+        return {
+            "newest": (self.grid.newest or 0) * self.settings.step,
+            "settled": max(0, self.totals.settled) * self.settings.step,
+            "roster": self.roster.state(),
+            "metrics": self.metrics.names,
+            "zones": self.zones.names,
+            "roles": self._roles(),
+            "latest": self.latest.state(),
+            "unfolded": [samples._asdict() for samples in self.unfolded.parts],
+            "counters": self._counters._asdict(),
+            "edges": self._edges.samples._asdict(),
+        }
+
+    def restore(self, state: State) -> None:
+        """Take up a state in a new buffer. Its settings may call other metrics load and queue."""
+        self.roster.restore(state["roster"])
+        self.grid.newest, self.totals.settled = (
+            state[key] // self.settings.step for key in ("newest", "settled")
+        )
+        metrics, zones = self.metrics.table(state["metrics"]), self.zones.table(state["zones"])
+
+        def restored(columns: State) -> Samples:
+            samples = Samples(**columns)
+            own = metrics[samples.metric]
+            for plane, names in state["roles"].items():
+                rows = np.flatnonzero(own == self.metrics.code(plane))
+                own[rows] = self._code_by_slot(names)[samples.slot[rows]]
+            samples = samples._replace(metric=self._with_roles(own, samples.slot), zone=zones[samples.zone])
+            return samples.rows(own >= 0)
+
+        if state["roles"] == self._roles():
+            self.latest.restore(state["latest"], zones)
+        self._counters = restored(state["counters"])
+        self._edges.add(restored(state["edges"]), state["newest"])
+        for samples in map(restored, state["unfolded"]):
+            self.unfolded.add(samples)
+            self.latest.add(samples)
 
     def _without(self, batch: Batch, bad: Mask, reason: str) -> Batch:
         if not bad.any():
@@ -109,51 +185,93 @@ class Buffer:
         self.skipped[reason] += int(bad.sum())
         return batch.filter(~bad)
 
-    def _metric_codes(self, batch: Batch, slots: Ints) -> Ints:
-        """Each sample's metric, with its pool's load and queue under their common names."""
-        own = self.metrics.codes(batch["metric"])
-        codes = own.copy()
-        named = {
-            self.roster.pools[n]: self.settings.pool(n) for n in self.settings.pools if n in self.roster.pools
+    def _roles(self) -> dict[str, dict[str, str | None]]:
+        """The metrics that are load and queue, by pool. The empty name stands for all other pools."""
+        pools = dict(zip(["", *self.settings.pools], self.settings.every_pool, strict=True))
+        return {
+            LOAD: {name: pool.load for name, pool in pools.items()},
+            QUEUE: {name: pool.queue for name, pool in pools.items()},
         }
-        for plane, field in ((LOAD, "load"), (QUEUE, "queue")):
-            wanted = np.full(len(self.roster), self._code(getattr(self.settings, field)))
-            wanted[list(named)] = [self._code(getattr(pool, field)) for pool in named.values()]
-            codes[own == wanted[self.roster.pool_of][slots]] = self.metrics.code(plane)
+
+    def _with_roles(self, metrics: Ints, slots: Ints) -> Ints:
+        """Codes of metrics, with each pool's load and queue under their common names."""
+        codes = metrics.copy()
+        for plane, names in self._roles().items():
+            if any(names.values()):
+                wanted = self._code_by_slot(names)
+                codes[metrics == (wanted.take(slots) if len(names) > 1 else wanted[:1])] = self.metrics.code(
+                    plane
+                )
         return codes
 
-    def _code(self, metric: str | None) -> int:
-        return -1 if metric is None else self.metrics.code(metric)
+    def _code_by_slot(self, names: dict[str, str | None]) -> Ints:
+        codes = {pool: -1 if name is None else self.metrics.code(name) for pool, name in names.items()}
+        by_pool = np.full(len(self.roster), codes[""], np.int32)
+        for pool in codes.keys() & self.roster.pools.keys():
+            by_pool[self.roster.pools[pool]] = codes[pool]
+        return np.asarray(by_pool[self.roster.pool_of])
 
-    def _take_closed(self) -> Samples:
+    def _fold_waiting(self, closed: int) -> None:
+        """Fold the samples up to the newest step. Those up to `closed` are a backfill."""
         assert self.grid.newest is not None
-        until = self.grid.newest * self.settings.step
-        closed, still_open = [], []
-        for batch in self._open:
-            samples = Samples.from_arrow(batch)
-            is_closed = samples.time <= until
-            if is_closed.all():
-                closed.append(samples)
-            elif is_closed.any():
-                closed.append(samples.rows(is_closed))
-                still_open.append(batch.filter(~is_closed))
+        self.grid.reserve(max(1, len(self.roster)), {LOAD})
+        written: list[Cells] = []
+        for samples in in_groups(self.unfolded.take_until(self.grid.newest * self.settings.step)):
+            samples, self._counters = counters_to_rates(samples, self._counters)
+            if samples.size and samples.time.min() <= closed * self.settings.step:
+                written += self._backfill(samples, closed)
             else:
-                still_open.append(batch)
-        self._open = still_open
-        return Samples.joined(closed)
+                written += self._write(self._cells(samples))
+        loads = [cells.steps for cells in written if cells.plane == LOAD and len(cells.steps)]
+        changed = (min(int(s.min()) for s in loads), max(int(s.max()) for s in loads)) if loads else None
+        written += self.totals.update(changed)
+        if changed:
+            self._changed = changed[0] if self._changed is None else min(self._changed, changed[0])
+        if self.changes is not None:
+            self.changes += sheets_from_cells(written, self.roster, self.settings)
 
-    def _total_pools(self, since: int) -> None:
-        assert self.grid.newest is not None
-        servers = np.flatnonzero(self.roster.is_server)
-        servers = servers[np.argsort(self.roster.pool_of[servers], kind="stable")]
-        starts = run_starts(self.roster.pool_of[servers])
-        for members in np.split(servers, starts)[1:]:
-            pool = self.roster.pool_of[members[0]]
-            counts_sessions = self.settings.pool(self.roster.names[pool]).kind == "session"
-            for first in range(since, self.grid.newest + 1, _STEPS_AT_ONCE):
-                steps = np.arange(first - CARRY, min(first + _STEPS_AT_ONCE, self.grid.newest + 1))
-                total = pool_total(self.demand(members[:, None], steps), counts_sessions)
-                steps, slots = steps[CARRY:], np.full(len(total), pool)
-                settled = (steps <= self._settled) & ~np.isnan(self.grid.read(LOAD, slots, steps))
-                due = ~np.isnan(total) & ~settled
-                self.grid.write(LOAD, slots[due], steps[due], total[due], replace=True)
+    def _backfill(self, samples: Samples, closed: int) -> list[Cells]:
+        now = (self.grid.newest or 0) * self.settings.step
+        samples, reopened = self._edges.reopen(samples)
+        written = self._write(self._cells(samples), reopened)
+        if late := [cells.rows(cells.steps <= closed) for cells in written if cells.samples.any()]:
+            self._edges.note(samples, late, now)
+            slots = np.flatnonzero(np.bincount(np.concatenate([cells.slots for cells in late])))
+            sessions = [
+                s for name, s in self.roster.pools.items() if self.settings.pool(name).kind == "session"
+            ]
+            pools = self.roster.pool_of[slots]
+            self.roster.kept_until[np.where(np.isin(pools, sessions), pools, slots)] = now + self._patience
+        return written
+
+    def _cells(self, samples: Samples) -> list[Cells]:
+        samples = merge_zones(samples.in_order(), *self._zone_codes)
+        return list(cells_of(samples, self.metrics.names, self.settings.step, self.watched))
+
+    def _write(self, planes: list[Cells], reopened: Ints | None = None) -> list[Cells]:
+        """Fill the cells that are empty or reopened, and give those back."""
+        self.grid.reserve(len(self.roster), {cells.plane for cells in planes})
+        written = []
+        for cells in planes:
+            again: Mask | bool = False
+            if reopened is not None and len(reopened):
+                source = self._zone_codes[0] if cells.metric in self._zone_codes else cells.metric
+                again = is_among(cell_keys(source, cells.slots, cells.steps), reopened)
+            taken = self.grid.write(cells.plane, cells.slots, cells.steps, cells.values, again)
+            if taken.any():
+                self.skipped["late"] += int(cells.samples[taken].sum())
+                cells = cells.rows(~taken)
+            written.append(cells)
+        return written
+
+    def _forget_names(self, now: int) -> None:
+        """Let go of the metrics and zones that nothing refers to, such as those of past instances."""
+        self.grid.drop_empty()
+        self._counters = self._counters.rows(self._counters.time > now - max(DAY, self._patience))
+        metrics = {*self._lasting_codes, *map(self.metrics.code, self.grid.metrics)}
+        zones = set(self.latest.zones_in_use().tolist())
+        for samples in (*self.unfolded.parts, self._counters, self._edges.samples):
+            metrics.update(np.unique(samples.metric).tolist())
+            zones.update(np.unique(samples.zone).tolist())
+        self.metrics.keep_only(metrics)
+        self.zones.keep_only(zones)

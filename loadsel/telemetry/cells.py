@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loadsel.arrays import Floats, Ints, run_ends, run_starts
+from loadsel.arrays import Floats, Ints, Mask, run_ends, run_starts
 from loadsel.telemetry.batch import FACTS
 from loadsel.telemetry.planes import LAST, LOAD, PHASE, peak_of
 from loadsel.telemetry.samples import Samples
@@ -15,17 +15,22 @@ from loadsel.times import step_of
 
 class Cells(NamedTuple):
     plane: str
+    metric: int  # the code of the metric that the plane is made from
     slots: Ints
     steps: Ints
     values: Floats
     samples: Ints  # how many samples each cell stands for; none in a plane that repeats another's
+
+    def rows(self, which: Ints | Mask) -> "Cells":
+        return Cells(self.plane, self.metric, *(column[which] for column in self[2:]))
 
 
 def cells_of(samples: Samples, names: list[str], step: int, peaks: Collection[str]) -> Iterator[Cells]:
     """The cells of each plane, from samples that are in order and merged over zones."""
     firsts = run_starts(samples.metric)
     for first, last in zip(firsts, run_ends(firsts, samples.size), strict=True):
-        name = names[samples.metric[first]]
+        metric = int(samples.metric[first])
+        name = names[metric]
         slot, time, value = (c[first : last + 1] for c in (samples.slot, samples.time, samples.value))
         if name == BUSIEST_ZONE:  # its samples still name a zone, so they are in order of that
             order = np.lexsort((time, slot))
@@ -36,12 +41,11 @@ def cells_of(samples: Samples, names: list[str], step: int, peaks: Collection[st
         counts = ends - starts + 1
         place = (slot[starts], steps[starts])
 
-        yield Cells(
-            name, *place, value[ends] if name in FACTS else np.add.reduceat(value, starts) / counts, counts
-        )
+        values = value[ends] if name in FACTS else np.add.reduceat(value, starts) / counts
+        yield Cells(name, metric, *place, values, counts)
         derived = {peak_of(name): np.maximum.reduceat(value, starts)} if name in peaks else {}
         if name == LOAD:
             derived[LAST] = value[ends]
             derived[PHASE] = np.add.reduceat(time - (steps - 1) * step, starts) / (counts * step)
         for plane, values in derived.items():
-            yield Cells(plane, *place, values, np.zeros_like(counts))
+            yield Cells(plane, metric, *place, values, np.zeros_like(counts))

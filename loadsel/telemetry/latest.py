@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from loadsel.arrays import Floats, Ints, grown, run_ends, run_starts
+from loadsel.arrays import Floats, Ints, State, grown, run_ends, run_starts
+from loadsel.telemetry.counters import counters_to_rates
 from loadsel.telemetry.planes import LOAD
 from loadsel.telemetry.roster import NEVER
 from loadsel.telemetry.samples import NO_ZONE, Samples, Vocabulary
@@ -21,9 +22,12 @@ class Latest:
         self.busiest_zone: Ints = np.empty(0, np.int32)
         self._waiting: list[Samples] = []
         self._by_zone = Samples.joined([])  # one report's zones may come in several batches
+        self._counters = Samples.joined([])
 
     def add(self, samples: Samples) -> None:
-        self._waiting.append(samples.rows(np.isin(samples.metric, list(self._codes.values()))))
+        is_watched = np.zeros(len(self._metrics.names), bool)
+        is_watched[list(self._codes.values())] = True
+        self._waiting.append(samples.rows(is_watched.take(samples.metric)))
 
     def advance(self, now: int, slots: int) -> None:
         self._reserve(slots)
@@ -32,7 +36,8 @@ class Latest:
         self._waiting = [waiting.rows(~due)]
         if not due.any():
             return
-        samples = Samples.joined([self._by_zone, waiting.rows(due)]).in_order()
+        samples, self._counters = counters_to_rates(waiting.rows(due), self._counters)
+        samples = Samples.joined([self._by_zone, samples]).in_order()
         codes = (self._metrics.code(name) for name in (LOAD, BUSIEST_ZONE, CROWDING))
         merged = merge_zones(samples, *codes)
         for name, code in self._codes.items():
@@ -46,7 +51,27 @@ class Latest:
         for name in self._codes:
             self.time[name][slots], self.value[name][slots] = NEVER, np.nan
         self.interval[slots], self.busiest_zone[slots] = np.nan, NO_ZONE
-        self._by_zone = self._by_zone.rows(~np.isin(self._by_zone.slot, slots))
+        self._by_zone, self._counters = self._by_zone.without(slots), self._counters.without(slots)
+
+    def rewind(self, now: int) -> None:
+        """After the clock went back, let readings from now on count as newer than those so far."""
+        for times in self.time.values():
+            np.minimum(times, now, out=times)
+        self._by_zone, self._counters = self._by_zone.until(now), self._counters.until(now)
+
+    def zones_in_use(self) -> Ints:
+        held = (self._by_zone, self._counters, *self._waiting)
+        return np.unique(np.concatenate([self.busiest_zone, *(samples.zone for samples in held)]))
+
+    def state(self) -> State:
+        return {"time": self.time, "value": self.value, "interval": self.interval, "zone": self.busiest_zone}
+
+    def restore(self, state: State, zones: Ints) -> None:
+        """`zones` gives the present code of each zone by its code in the state."""
+        for name in self._codes.keys() & state["time"].keys():
+            self.time[name], self.value[name] = state["time"][name], state["value"][name]
+        self.interval, self.busiest_zone = state["interval"], zones[state["zone"]]
+        self._reserve(len(self.interval))
 
     def _keep_newest(self, name: str, samples: Samples) -> None:
         samples = samples.rows(np.lexsort((samples.time, samples.slot)))

@@ -3,12 +3,13 @@
 import numpy as np
 import pyarrow as pa
 
-from loadsel.arrays import Ints, Mask, grown
+from loadsel.arrays import Ints, Mask, State, grown
 from loadsel.settings import DEFAULT_POOL
-from loadsel.telemetry.batch import Batch, name_codes
+from loadsel.telemetry.batch import Batch, name_codes, used_names
 
 NEVER = np.iinfo(np.int64).min // 2
 FREE = -1
+_ARRAYS = ("pool_of", "first_seen", "last_seen", "kept_until")
 
 
 class Roster:
@@ -19,6 +20,7 @@ class Roster:
         self.pool_of: Ints = np.empty(0, np.int32)  # a pool's slot; its own for a pool, FREE when unused
         self.first_seen: Ints = np.empty(0, np.int64)
         self.last_seen: Ints = np.empty(0, np.int64)
+        self.kept_until: Ints = np.empty(0, np.int64)  # so that a backfill in progress is not forgotten
         self._free: list[int] = []
 
     def __len__(self) -> int:
@@ -38,17 +40,17 @@ class Roster:
         times = np.asarray(batch["time"])
         slots = self._slots(batch["server"], self.servers)
         pools = self._slots(batch["pool"], self.pools)
-        unplaced = (pools == FREE) & (np.append(self.pool_of, FREE)[slots] == FREE)
-        if unplaced.any():
+        present = np.append(self.pool_of, np.int32(FREE)).take(slots)
+        if (unplaced := (pools == FREE) & (present == FREE)).any():
             default = self._slot(DEFAULT_POOL, self.pools)
             slots = np.where(unplaced & (slots == FREE), default, slots)
             self.pool_of[slots[unplaced]] = default
-        slots = np.where(slots == FREE, pools, slots)
+        if batch["server"].null_count:
+            slots = np.where(slots == FREE, pools, slots)
 
         np.minimum.at(self.first_seen, slots, times)
         np.maximum.at(self.last_seen, slots, times)
-        named = np.flatnonzero(pools != FREE)
-        moved = named[self.pool_of[slots[named]] != pools[named]]
+        moved = np.flatnonzero((pools != FREE) & (pools != present))
         # A server's newest word on its pool wins, so that a backfill cannot move it back.
         moved = moved[(times[moved] == self.last_seen[slots[moved]]) | (self.pool_of[slots[moved]] == FREE)]
         moved = moved[np.argsort(times[moved], kind="stable")]
@@ -63,21 +65,39 @@ class Roster:
         patience = np.clip(self.last_seen[used] - self.first_seen[used], shortest, longest)
         # While its whole pool is quiet a server has not left: the telemetry has.
         pool_heard = self.last_seen[self.pool_of[used]]
-        gone = used[(now - pool_heard > longest) | (pool_heard - self.last_seen[used] > patience)]
+        away = (now - pool_heard > longest) | (pool_heard - self.last_seen[used] > patience)
+        np.maximum.at(self.kept_until, self.pool_of[used], self.kept_until[used])
+        gone = used[away & (self.kept_until[used] < now)]
         for slot, is_pool in zip(gone.tolist(), self.is_pool[gone], strict=True):
             del (self.pools if is_pool else self.servers)[self.names[slot]]
             self._free.append(slot)
         self.pool_of[gone], self.first_seen[gone], self.last_seen[gone] = FREE, -NEVER, NEVER
         return np.asarray(gone)
 
+    def rewind(self, now: int) -> None:
+        used = self.pool_of != FREE
+        for times in (self.first_seen, self.last_seen, self.kept_until):
+            np.minimum(times, now, out=times, where=used)
+
+    def state(self) -> State:
+        arrays = {name: getattr(self, name) for name in _ARRAYS}
+        return {"names": self.names, "free": np.array(self._free, np.int32), **arrays}
+
+    def restore(self, state: State) -> None:
+        self.names, self._free = state["names"], state["free"].tolist()
+        for name in _ARRAYS:
+            setattr(self, name, state[name])
+        self.servers = {self.names[slot]: slot for slot in np.flatnonzero(self.is_server).tolist()}
+        self.pools = {self.names[slot]: slot for slot in np.flatnonzero(self.is_pool).tolist()}
+
     def _slots(self, names: pa.DictionaryArray, known: dict[str, int]) -> Ints:
-        codes = name_codes(names)
         slots = np.full(len(names.dictionary) + 1, FREE, np.int32)
-        slots[codes] = 0
-        used = np.flatnonzero(slots[:-1] == 0)
-        slots[used] = [self._slot(name, known) for name in names.dictionary.take(used).to_pylist()]
-        slots[-1] = FREE
-        return np.asarray(slots[codes])
+        used = np.flatnonzero(used_names(names))
+        slots[used] = [
+            known[name] if name in known else self._slot(name, known)
+            for name in names.dictionary.take(used).to_pylist()
+        ]
+        return np.asarray(slots.take(name_codes(names)))
 
     def _slot(self, name: str, known: dict[str, int]) -> int:
         if (slot := known.get(name)) is None:
@@ -95,4 +115,5 @@ class Roster:
         self.pool_of = grown(self.pool_of, after, FREE)
         self.first_seen = grown(self.first_seen, after, -NEVER)
         self.last_seen = grown(self.last_seen, after, NEVER)
+        self.kept_until = grown(self.kept_until, after, NEVER)
         self._free = list(reversed(range(before, after)))

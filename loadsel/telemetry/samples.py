@@ -37,35 +37,67 @@ class Samples(NamedTuple):
         return len(self.time)
 
     def rows(self, which: Ints | Mask) -> Self:
-        return type(self)(*(column[which] for column in self))
+        which = np.flatnonzero(which) if which.dtype == bool else which
+        return type(self)(*(column.take(which) for column in self))
+
+    def without(self, slots: Ints) -> Self:
+        return self.rows(~np.isin(self.slot, slots)) if self.size else self
+
+    def until(self, time: int) -> Self:
+        return self.rows(self.time <= time)
 
     def in_order(self) -> Self:
         """Sorted by metric, slot, zone and time. Of repeated samples, the last to arrive remains."""
         if not self.size:
             return self
         keys = (self.metric, self.slot, self.zone, self.time)
-        offsets = [key - key.min() for key in keys]
-        try:
-            order = np.argsort(np.ravel_multi_index(offsets, [o.max() + 1 for o in offsets]), kind="stable")
-        except ValueError:  # the keys do not fit one 64-bit number, so sort the slow way
+        row_bits = self.size.bit_length()
+        if (packed := _packed(keys, row_bits)) is None:
             order = np.lexsort(keys[::-1])
-        starts = run_starts(*(key[order] for key in keys))
-        return self.rows(order[run_ends(starts, self.size)])
+            return self.rows(order[run_ends(run_starts(*(key[order] for key in keys)), self.size)])
+        packed.sort()  # several times faster than an argsort, as numpy vectorises it
+        is_last = np.append(packed[1:] ^ packed[:-1] >= 1 << row_bits, True)
+        return self.rows(packed[is_last] & (1 << row_bits) - 1)
+
+
+def _packed(keys: tuple[Ints, ...], row_bits: int) -> Ints | None:
+    """The keys and the number of each row as one integer, if they fit."""
+    packed, place = np.arange(len(keys[0])), 1 << row_bits
+    for key in reversed(keys):
+        least, most = int(key.min()), int(key.max())
+        if place * (most - least + 1) >= 1 << 63:
+            return None
+        if most > least:
+            packed += (key - least) * np.int64(place)
+            place *= most - least + 1
+    return packed
 
 
 class Vocabulary:
-    """Numbers names in the order they first appear."""
+    """Numbers names in the order they first appear, and reuses the numbers of those it has let go."""
 
     def __init__(self) -> None:
         self.names: list[str] = []
-        self._codes: dict[str, int] = {}
+        self.known: dict[str, int] = {}
+        self._free: list[int] = []
 
     def code(self, name: str) -> int:
-        if name not in self._codes:
-            self._codes[name] = len(self.names)
-            self.names.append(name)
-        return self._codes[name]
+        if name not in self.known:
+            if not self._free:
+                self._free.append(len(self.names))
+                self.names.append(name)
+            code = self.known[name] = self._free.pop()
+            self.names[code] = name
+        return self.known[name]
+
+    def table(self, names: list[str]) -> Ints:
+        """The number of each name, then -1, which a position of -1 therefore finds."""
+        return np.array([*map(self.code, names), -1], np.int32)
 
     def codes(self, names: pa.DictionaryArray) -> Ints:
         """The number of each row's name, or -1 for null."""
-        return np.array([*map(self.code, names.dictionary.to_pylist()), -1], np.int32)[name_codes(names)]
+        return np.asarray(self.table(names.dictionary.to_pylist()).take(name_codes(names)))
+
+    def keep_only(self, codes: set[int]) -> None:
+        self._free += [code for code in self.known.values() if code not in codes]
+        self.known = {name: code for name, code in self.known.items() if code in codes}

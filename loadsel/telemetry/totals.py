@@ -1,10 +1,62 @@
 """A pool's total demand, which outlives its servers."""
 
+from collections.abc import Callable, Iterable, Iterator
+
 import numpy as np
 
-from loadsel.arrays import Floats, carried_forward
+from loadsel.arrays import Floats, Ints, carried_forward, run_starts
+from loadsel.settings import Settings
+from loadsel.telemetry.cells import Cells
+from loadsel.telemetry.grid import Grid
+from loadsel.telemetry.planes import LOAD
+from loadsel.telemetry.roster import NEVER, Roster
 
 CARRY = 3  # steps for which a silent server's last load still counts
+_CELLS_AT_ONCE = 1 << 20  # bounds the memory after a long backfill
+
+
+class Totals:
+    """Keeps each pool's slot of the load plane up to date."""
+
+    def __init__(
+        self, settings: Settings, roster: Roster, grid: Grid, demand: Callable[[Ints, Ints], Floats]
+    ) -> None:
+        self._settings, self._roster, self._grid, self._demand = settings, roster, grid, demand
+        self.settled = NEVER  # totals up to this step include forgotten servers, so cannot be added up again
+        self._gaps: dict[int, tuple[int, int]] = {}
+
+    def fill_later(self, pools: Iterable[int], first: int, end: int) -> None:
+        """Have the next update add up whatever totals these pools lack within these steps."""
+        for pool in pools:
+            known = self._gaps.get(pool, (first, end))
+            self._gaps[pool] = min(first, known[0]), max(end, known[1])
+
+    def update(self, changed: tuple[int, int] | None) -> Iterator[Cells]:
+        """Add up again after load changed from one step to another, and give the cells written."""
+        if changed is None and not self._gaps:
+            return
+        roster, gaps, self._gaps = self._roster, self._gaps, {}
+        servers = np.flatnonzero(roster.is_server)
+        servers = servers[np.argsort(roster.pool_of[servers], kind="stable")]
+        for members in np.split(servers, run_starts(roster.pool_of[servers]))[1:]:
+            if (pool := int(roster.pool_of[members[0]])) in gaps:
+                yield from self._add_up(pool, members, *gaps[pool], keep_until=-NEVER)
+            if changed:
+                yield from self._add_up(pool, members, changed[0], changed[1] + CARRY + 1, self.settled)
+
+    def _add_up(self, pool: int, members: Ints, since: int, end: int, keep_until: int) -> Iterator[Cells]:
+        assert self._grid.newest is not None
+        since, end = max(since, self._grid.newest - self._grid.depth + 1), min(end, self._grid.newest + 1)
+        settings = self._settings.pool(self._roster.names[pool])
+        counts_sessions = settings.kind == "session" and not settings.totals
+        width = max(4 * CARRY, _CELLS_AT_ONCE // len(members))
+        for first in range(since, end, width):
+            steps = np.arange(first - CARRY, min(first + width, end))
+            total = pool_total(self._demand(members[:, None], steps), counts_sessions)
+            steps, slots = steps[CARRY:], np.full(len(total), pool)
+            cells = Cells(LOAD, -1, slots, steps, total, np.zeros_like(slots)).rows(~np.isnan(total))
+            taken = self._grid.write(LOAD, cells.slots, cells.steps, cells.values, cells.steps > keep_until)
+            yield cells.rows(~taken)
 
 
 def pool_total(demand: Floats, counts_sessions: bool) -> Floats:

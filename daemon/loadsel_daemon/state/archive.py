@@ -1,0 +1,112 @@
+"""Folded history, as Parquet files that are named for their first step.
+
+A file speaks for the steps from its own first to the next file's. So when one is split, the later parts
+are written first, and a crash at any point leaves every cell readable once.
+"""
+
+from bisect import bisect_right
+from collections.abc import Collection, Iterator
+from datetime import datetime
+from itertools import pairwise
+from math import inf
+from pathlib import Path
+
+from loadsel.errors import InputError
+from loadsel.telemetry.history import Recall
+from loadsel.telemetry.sheets import Sheet, merged, usual_width
+from loadsel.times import SECOND, format_duration, format_time
+from loadsel_adapters.sheet_file import SheetFile, write_sheet
+from loadsel_daemon.state.folder import Folder, replacing
+
+
+class Archive:
+    def __init__(self, folder: Folder, step: int) -> None:
+        self._folder, self._step = folder, step
+        paths = sorted(folder.history.glob("[0-9]" * 8 + "T" + "[0-9]" * 6 + "Z.parquet"))
+        newest = next(filter(None, map(self._open, reversed(paths))), None)
+        if newest and newest.step != step:
+            stored = format_duration(newest.step)
+            raise InputError(
+                f"step: {folder.path} holds history at a step of {stored}; "
+                f"run with --step {stored}, or give another --state to start afresh"
+            )
+        self.end_at_start = newest.end * step if newest else 0
+        times = (
+            int(datetime.fromisoformat(path.stem).timestamp()) * SECOND for path in paths if path.exists()
+        )
+        self._firsts = [time // step for time in times]
+
+    def add(self, sheet: Sheet) -> None:
+        inner = [first for first in self._firsts if sheet.first < first < sheet.end]
+        for first, end in pairwise([sheet.first, *inner, sheet.end]):
+            if part := sheet.cut(first, end):
+                self._add_within_one_file(part)
+
+    def sheets(self, since: float = -inf) -> Iterator[Sheet]:
+        """Oldest first. Sheets may be added between one and the next."""
+        position = max(0, bisect_right(self._firsts, since) - 1)
+        while position < len(self._firsts):
+            first = self._firsts[position]
+            end = self._end_of(first)
+            if sheet := self._read(first):
+                yield sheet
+            position = bisect_right(self._firsts, end - 1)
+
+    def metrics(self) -> Iterator[list[str]]:
+        """The names in each file."""
+        for first in self._firsts.copy():
+            if first in self._firsts and (file := self._open(self._path(first))):
+                yield file.metrics
+            elif first in self._firsts:
+                self._firsts.remove(first)
+
+    def recall(self, into: Recall, newest: int) -> None:
+        for first in reversed(self._firsts[: bisect_right(self._firsts, newest)]):
+            if (wanted := into.metrics_needed(self._end_of(first))) == ():
+                return
+            if sheet := self._read(first, wanted):
+                into.add(sheet)
+
+    def expire(self, steps: int, newest: int) -> None:
+        """Keep this many steps. Gaps between files do not count, so a wrong clock cannot wipe them out."""
+        widest, kept = usual_width(0, self._step), 0
+        held = self._firsts[: bisect_right(self._firsts, newest)]
+        for first, end in reversed(list(pairwise(held))):
+            if kept >= steps:
+                self._path(first).unlink(missing_ok=True)
+                self._firsts.remove(first)
+            kept += min(end - first, widest)
+
+    def _add_within_one_file(self, sheet: Sheet) -> None:
+        first = sheet.first
+        position = bisect_right(self._firsts, first)
+        if position and (stored := self._read(owner := self._firsts[position - 1])):
+            series = max(stored.series, sheet.series)
+            if first < max(stored.end, owner + usual_width(series, self._step)):
+                sheet, first = merged([stored, sheet]), owner
+        width = usual_width(sheet.series, self._step)
+        for start in reversed(range(first, sheet.end, width)):
+            if part := sheet.cut(start, start + width):
+                with replacing(self._path(start)) as file:
+                    write_sheet(file, part, self._step)
+                self._firsts = sorted({*self._firsts, start})
+
+    def _read(self, first: int, wanted: Collection[str] | None = None) -> Sheet | None:
+        with self._folder.reading(path := self._path(first)):
+            sheet, end = SheetFile(path).read(wanted), self._end_of(first)
+            return sheet if sheet.end <= end else sheet.cut(first, end)
+        self._firsts.remove(first)
+        return None
+
+    def _open(self, path: Path) -> SheetFile | None:
+        with self._folder.reading(path):
+            return SheetFile(path)
+        return None
+
+    def _end_of(self, first: int) -> float:
+        position = bisect_right(self._firsts, first)
+        return self._firsts[position] if position < len(self._firsts) else inf
+
+    def _path(self, first: int) -> Path:
+        name = format_time(first * self._step).replace("-", "").replace(":", "")
+        return self._folder.history / f"{name}.parquet"
