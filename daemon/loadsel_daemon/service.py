@@ -18,8 +18,8 @@ from loadsel.snapshot import Snapshot
 from loadsel.telemetry.batch import Batch
 from loadsel.times import MINUTE, SECOND
 from loadsel_daemon.config import Config
+from loadsel_daemon.deliveries import Deliveries
 from loadsel_daemon.health import Health
-from loadsel_daemon.intake import Intake
 from loadsel_daemon.pages import Pages
 from loadsel_daemon.refusals import UnavailableError
 from loadsel_daemon.state.store import Store
@@ -51,7 +51,7 @@ class Service:
         self.engine = store.load(clock()) if store else Engine(config)  # touch it only through `on_engine`
         self.health = Health(self.engine.buffer, store)
         self.is_ready = False
-        self._intake = Intake(self.engine, store)
+        self._deliveries = Deliveries(self.engine, store)
         self._engine_thread = ThreadPoolExecutor(1, "engine")
         self._cycling = asyncio.Lock()
         self._last_cycle = self._next_cycle = clock()
@@ -66,8 +66,8 @@ class Service:
         """
         if not batch.num_rows:
             return
-        delivery = self._intake.offer(batch)
-        await asyncio.shield(self.on_engine(self._intake.take_waiting, now := self.clock()))
+        delivery = self._deliveries.offer(batch)
+        await asyncio.shield(self.on_engine(self._deliveries.take_waiting, now := self.clock()))
         if self.snapshot and not (len(self.snapshot.servers) or self.snapshot.plans):
             self._next_cycle = min(self._next_cycle, self.clock() + SOON)
         if np.asarray(batch["time"]).min() < now - max(2 * self.config.step, 10 * MINUTE):

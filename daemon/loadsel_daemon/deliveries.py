@@ -28,7 +28,7 @@ class Delivery:
     error: Exception | None = None
 
 
-class Intake:
+class Deliveries:
     def __init__(self, engine: Engine, store: Store | None) -> None:
         self._engine, self._store = engine, store
         self._waiting: deque[Delivery] = deque()
