@@ -37,20 +37,19 @@ def choose(
         return _ask_estimator(selector, x, y, seed)
 
     columns = np.flatnonzero(useful)
-    present = [names[column] for column in columns]
-    agent = Agent.recalled(memory, present)
+    agent = Agent([names[column] for column in columns], memory)
     # A young history may be little longer than the gap, and still needs a choice.
-    ranking = search(x[:, columns], y, agent, np.random.default_rng(seed), gap=min(gap, len(y) // 4))
+    ranking = search(x[:, columns], y, agent, seed, gap=min(gap, len(y) // 4))
     importance = np.zeros(count)
     importance[columns] = ranking.scores
     order = np.concatenate([columns[ranking.order], np.flatnonzero(~useful)])
-    return Choice(order, ranking.kept, importance, agent.memory(present))
+    return Choice(order, ranking.kept, importance, agent.memory())
 
 
 def _ask_estimator(selector: str, x: Floats, y: Floats, seed: int) -> Choice:
-    wanted = min(MOST_KEPT, int(varying(x).sum()))
+    wanted = None if METHODS[selector].sizes_itself else min(MOST_KEPT, int(varying(x).sum()))
     estimator = METHODS[selector].build(
         n_features_to_select=wanted, task="regression", random_state=seed, n_references=RELIEF_ROWS
     )
     estimator.fit(standardised(x), y)
-    return Choice(estimator.order_, wanted, 1 / (1 + positions(estimator.order_)), {})
+    return Choice(estimator.order_, estimator.n_features_, 1 / (1 + positions(estimator.order_)), {})

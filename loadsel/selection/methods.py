@@ -11,6 +11,7 @@ class Method:
     estimator: str
     title: str
     continuous: bool = True  # whether it also takes a continuous target
+    sizes_itself: bool = False  # whether it can tell how many features to keep
     standardised: bool = False  # whether the caller must put the columns on one scale
 
     def build(self, **wishes: Any) -> Any:
@@ -20,15 +21,17 @@ class Method:
 
 
 METHODS = {
-    "td-svm-rfe": Method("TDSVMRFE", "TD-SVM-RFE"),
+    "td-svm-rfe": Method("TDSVMRFE", "TD-SVM-RFE", sizes_itself=True),
     "svm-rfe": Method("SVMRFE", "SVM-RFE", standardised=True),
     "ig-rfe": Method("IGRFE", "IG-RFE"),
     "mifs": Method("MIFS", "MIFS"),
     "mrmr": Method("MRMR", "mRMR"),
     "cmim": Method("CMIM", "CMIM"),
-    "fcbf": Method("FCBF", "FCBF"),
+    "fcbf": Method("FCBF", "FCBF", sizes_itself=True),
     "relieff": Method("ReliefF", "ReliefF"),
-    "pgvns": Method("PGVNS", "PGVNS"),
-    "difference-threshold": Method("DifferenceThreshold", "Difference threshold", continuous=False),
-    "pca-logistic": Method("PCALogistic", "PC-LR", continuous=False),
+    "pgvns": Method("PGVNS", "PGVNS", sizes_itself=True),
+    "difference-threshold": Method(
+        "DifferenceThreshold", "Difference threshold", continuous=False, sizes_itself=True
+    ),
+    "pca-logistic": Method("PCALogistic", "PC-LR", continuous=False, sizes_itself=True),
 }

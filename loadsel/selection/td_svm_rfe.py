@@ -1,5 +1,6 @@
 """SVM-RFE whose cuts are chosen, and whose criterion is weighted, by temporal-difference learning."""
 
+from collections.abc import Sequence
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -8,8 +9,9 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval
 
 from loadsel.arrays import Array, Floats, Ints
+from loadsel.errors import InputError
 from loadsel.selection.base import COUNT, SEED, SIZE, TASK, Constraints, Selector
-from loadsel.selection.td.agent import ACTIONS, Agent
+from loadsel.selection.td.agent import CUTS, Agent
 from loadsel.selection.td.search import EPISODES, search
 
 
@@ -25,6 +27,8 @@ class TDSVMRFE(Selector):
     episodes : passes of elimination, each on a fresh split.
     time_ordered : whether rows are in time order, so that each split must test on later rows.
     gap : rows left out between the two sides of a time-ordered split.
+    cuts : the actions, each a share of the surviving features to drop.
+    shortlist : whether most episodes start from the features that have done best so far.
     learn : False leaves Q and the scales as they are, which is the ablation's control.
     warm_start : whether `fit` starts from the last fit's `memory_`, matching features by name.
     random_state : the seed of the splits and of exploration.
@@ -33,7 +37,7 @@ class TDSVMRFE(Selector):
     ----------
     scores_ : by column, the pooled score in [0, 1].
     scales_ : by column, the learned factor on the ranking criterion.
-    q_values_ : by phase, trend of the loss, and index into `actions_`.
+    q_values_ : by phase, trend of the loss, and index into `cuts`.
     losses_ : held-out loss by number of features, when that number was chosen.
     work_ : features fitted during elimination, as a multiple of all of them.
     memory_ : what a warm start resumes from, as JSON values and arrays.
@@ -51,7 +55,8 @@ class TDSVMRFE(Selector):
         **SEED,
         "episodes": [COUNT],
         "gap": [Interval(Integral, 0, None, closed="left")],
-        **{name: ["boolean"] for name in ("time_ordered", "learn", "warm_start")},
+        **{name: ["boolean"] for name in ("time_ordered", "shortlist", "learn", "warm_start")},
+        "cuts": ["array-like"],
     }
 
     def __init__(
@@ -62,6 +67,8 @@ class TDSVMRFE(Selector):
         episodes: int = EPISODES,
         time_ordered: bool = False,
         gap: int = 0,
+        cuts: Sequence[float] = CUTS,
+        shortlist: bool = True,
         learn: bool = True,
         warm_start: bool = False,
         random_state: Any = None,
@@ -71,27 +78,32 @@ class TDSVMRFE(Selector):
         self.episodes = episodes
         self.time_ordered = time_ordered
         self.gap = gap
+        self.cuts = cuts
+        self.shortlist = shortlist
         self.learn = learn
         self.warm_start = warm_start
         self.random_state = random_state
 
     def _rank(self, x: Floats, y: Array, wanted: int | None) -> tuple[Ints, int]:
+        if not len(self.cuts) or not all(0 < cut < 1 for cut in self.cuts):
+            raise InputError(f"cuts is {self.cuts}; give shares between 0 and 1")
         names = getattr(self, "feature_names_in_", np.arange(self.n_features_in_))[self._columns]
         names = [str(name) for name in names.tolist()]
-        agent = Agent.recalled(getattr(self, "memory_", {}) if self.warm_start else {}, names)
+        agent = Agent(names, getattr(self, "memory_", {}) if self.warm_start else {}, self.cuts)
         ranking = search(
             x,
             y,
             agent,
-            np.random.default_rng(check_random_state(self.random_state).randint(2**31)),
+            check_random_state(self.random_state).randint(2**31),
             labelled=self.task_ == "classification",
             wanted=wanted,
             gap=self.gap if self.time_ordered or self.gap else None,
             episodes=self.episodes,
             learn=self.learn,
+            shortlist=self.shortlist,
         )
         self.scores_ = self._by_column(ranking.scores)
         self.scales_ = np.exp(self._by_column(agent.log_scales))
-        self.q_values_, self.actions_, self.memory_ = agent.q, ACTIONS, agent.memory(names)
+        self.q_values_, self.memory_ = agent.q, agent.memory()
         self.losses_, self.work_ = ranking.losses, ranking.work
         return ranking.order, ranking.kept

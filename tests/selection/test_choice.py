@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from loadsel.forecast.choice import SELECTORS, choose
 
@@ -33,6 +34,16 @@ def test_noise_is_left_out_and_a_seed_repeats():
     first, second = (choose("td-svm-rfe", *telemetry(columns=200), gap=10, memory={}, seed=3) for _ in "12")
     assert first.kept == 2
     assert np.array_equal(first.importance, second.importance)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_columns_that_merely_drift_are_left_out(seed):
+    random = np.random.default_rng(seed)
+    x = lfilter([1], [1, -0.98], random.normal(size=(8000, 200)), axis=0)
+    x[:, :2] = random.normal(size=(8000, 2))
+    y = 0.4 * x[:, 0] + 0.3 * x[:, 1] + lfilter([1], [1, -0.7], random.normal(size=8000))
+    choice = choose("td-svm-rfe", list(map(str, range(200))), x, y, gap=20, memory={}, seed=seed)
+    assert sorted(choice.order[: choice.kept]) == [0, 1]
 
 
 def test_memory_is_plain_data_that_follows_the_features():

@@ -9,6 +9,8 @@ from loadsel.arrays import Floats, Ints
 from loadsel.errors import InputError
 from loadsel.selection.sampling import TRAINING_SHARE, one_against_rest, resampled
 
+# On ||w||^2, for each feature in the model. Growing with their number, it suits few and many alike.
+PENALTY = 10.0
 BLOCKS = 20
 MOST_ROWS = 2000  # on each side of a split that is fitted row by row
 NEWTON_STEPS = 10
@@ -21,10 +23,7 @@ class Fit(NamedTuple):
 
 
 class Split(Protocol):
-    relevance: Floats  # by output and feature: how well each does alone on the training rows
-
-    def fit(self, features: Ints, strength: float) -> Fit:
-        """The penalty is `strength` times the number of features, which suits few and many alike."""
+    def fit(self, features: Ints) -> Fit: ...
 
 
 class MomentSplit:
@@ -37,11 +36,10 @@ class MomentSplit:
             (total[:-1, :-1] - np.outer(total[-1, :-1], total[-1, :-1] / total[-1, -1])) / total[-1, -1]
             for total in (train, test)
         )
-        self.relevance = np.abs(self._train[-1:, :-1])
 
-    def fit(self, features: Ints, strength: float) -> Fit:
+    def fit(self, features: Ints) -> Fit:
         system = self._train[features][:, features]
-        system.flat[:: len(features) + 1] += strength * len(features) / self._rows
+        system.flat[:: len(features) + 1] += PENALTY * len(features) / self._rows
         weights = np.linalg.solve(system, self._train[-1, features])
         signed = np.zeros(len(self._test))
         signed[features], signed[-1] = -weights, 1
@@ -58,12 +56,10 @@ class RowSplit:
         costs = _balancing(targets) if hinged else np.ones_like(targets)
         self._costs, self._test_costs = costs[:, train], costs[:, test] / costs[:, test].sum()
         self._inside = np.ones(self._targets.shape, bool)  # the rows within each margin, from the last fit
-        centred = self._targets - np.average(self._targets, axis=1, weights=self._costs, keepdims=True)
-        self.relevance = np.abs((self._costs * centred).astype(columns.dtype) @ self._train.T) / len(train)
 
-    def fit(self, features: Ints, strength: float) -> Fit:
+    def fit(self, features: Ints) -> Fit:
         test = self._test[features]
-        weights, bias = self._solve(self._train[features], strength * len(features))
+        weights, bias = self._solve(self._train[features], PENALTY * len(features))
         residual = self._answers - weights @ test - bias
         if self._hinged:
             residual *= residual * self._answers > 0
