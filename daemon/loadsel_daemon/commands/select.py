@@ -1,0 +1,112 @@
+"""Rank the columns of a table by what they say about one of them."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from loadsel.selection.methods import METHODS
+from loadsel.selection.table import USUAL_COUNT, RankedTable, rank_table
+from loadsel_adapters.tables import read_table
+
+RUNNERS_UP, MOST_NAMED = 5, 8
+
+
+@click.command(help=__doc__)
+@click.argument("table", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--target", required=True, metavar="COLUMN", help="The column to explain.")
+@click.option("--method", type=click.Choice(list(METHODS)), default="td-svm-rfe", show_default=True)
+@click.option(
+    "-k",
+    "count",
+    type=click.IntRange(1),
+    metavar="N",
+    help=f"How many columns to keep. Without it the method decides, or keeps {USUAL_COUNT} if it cannot.",
+)
+@click.option(
+    "--task",
+    type=click.Choice(["auto", "classification", "regression"]),
+    default="auto",
+    help="Whether the target is classes or a quantity. Text and a few whole numbers are taken as classes.",
+)
+@click.option("--ignore", multiple=True, metavar="COLUMN", help="A column to leave out. Repeatable.")
+@click.option(
+    "--time",
+    metavar="COLUMN",
+    help="The column that orders the rows in time. [default: timestamp, if there is one]",
+)
+@click.option(
+    "--gap", type=click.IntRange(0), default=0, metavar="ROWS", help="Rows between training and tests."
+)
+@click.option(
+    "--seed", "random_state", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", show_default=True
+)
+@click.option("--json", "as_json", is_flag=True, help="Print every column's rank as JSON.")
+def command(table: Path, target: str, method: str, time: str | None, as_json: bool, **options: Any) -> None:
+    rows = read_table(table)
+    if not time and "timestamp" in set(rows.column_names) - {target, *options["ignore"]}:
+        time = "timestamp"
+    ranked = rank_table(rows, target, method, time=time, **options)
+    if as_json:
+        click.echo(json.dumps({"method": method, "target": target, **_document(ranked)}, indent=2))
+    else:
+        _show(ranked, method, target)
+
+
+def _document(ranked: RankedTable) -> dict[str, Any]:
+    document = asdict(ranked)
+    columns, kept, scores = (document.pop(key) for key in ("columns", "kept", "scores"))
+    ranking = [
+        {"rank": place + 1, "column": name, "selected": place < kept, "score": scores and scores[place]}
+        for place, name in enumerate(columns)
+    ]
+    return {"selected": columns[:kept], "ranking": ranking, **document}
+
+
+def _show(ranked: RankedTable, method: str, target: str) -> None:
+    console = Console(markup=False, emoji=False, highlight=False)
+    order = " in time order" if ranked.time_ordered else ""
+    console.print(
+        f"{METHODS[method].title} keeps {ranked.kept:,} of {len(ranked.columns):,} columns"
+        f" for {_printable(target)} ({ranked.task}, {ranked.rows:,} rows{order})."
+    )
+    table = Table(box=None)
+    table.add_column("Rank", justify="right")
+    table.add_column("Column", overflow="fold")
+    table.add_column("Kept")
+    if ranked.scores:
+        table.add_column("Score", justify="right")
+    for place, name in enumerate(ranked.columns[: ranked.kept + RUNNERS_UP]):
+        score, kept = [f"{ranked.scores[place]:.3f}"] if ranked.scores else [], place < ranked.kept
+        table.add_row(
+            str(place + 1),
+            Text(_printable(name)),
+            "yes" if kept else "no",
+            *score,
+            style="" if kept else "dim",
+        )
+    console.print(table)
+    for reason in dict.fromkeys(ranked.skipped.values()):
+        console.print(
+            f"Left out as {reason}: {_some([n for n, why in ranked.skipped.items() if why == reason])}"
+        )
+    if ranked.filled:
+        console.print(
+            f"Gaps filled with the median: {_some([f'{n} ({gaps:,})' for n, gaps in ranked.filled.items()])}"
+        )
+    if ranked.rows_without_target:
+        console.print(f"Rows left out for having no target: {ranked.rows_without_target:,}")
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
+    return _printable(", ".join(names[:MOST_NAMED])) + more
+
+
+def _printable(text: str) -> str:
+    return text if text.isprintable() else repr(text)[1:-1]

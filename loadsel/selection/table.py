@@ -1,0 +1,132 @@
+"""Ranking the columns of a user's table, which may have gaps, text and columns that say nothing."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from loadsel.arrays import Array, Floats
+from loadsel.errors import InputError
+from loadsel.selection.columns import standardised, varying
+from loadsel.selection.methods import METHODS
+
+USUAL_COUNT = 10  # for the methods that cannot tell how many columns are worth keeping
+FEWEST_ROWS = 4
+RELIEF_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class RankedTable:
+    task: str
+    rows: int
+    time_ordered: bool
+    columns: list[str]  # best first
+    kept: int
+    scores: list[float] | None  # in the same order, if the method has any
+    skipped: dict[str, str]  # each column that was not ranked, and why
+    filled: dict[str, int]  # each column with gaps, and how many its median filled
+    rows_without_target: int
+
+
+def numeric_columns(table: pa.Table) -> tuple[list[str], Floats]:
+    """The names of the columns of numbers and truth values, and their values, with NaN in the gaps."""
+    found = [
+        (name, column)
+        for name, column in zip(table.column_names, table.columns, strict=True)
+        if _is_numeric(column.type)
+    ]
+    values = np.empty((len(found), table.num_rows))
+    for row, (_, column) in zip(values, found, strict=True):
+        row[:] = column.to_numpy()
+    return [name for name, _ in found], values.T
+
+
+def rank_table(
+    table: pa.Table,
+    target: str,
+    method: str,
+    *,
+    count: int | None = None,
+    ignore: Collection[str] = (),
+    time: str | None = None,
+    **wishes: Any,
+) -> RankedTable:
+    """`time` names a column to put the rows in order by. `wishes` go to the estimator if it takes them."""
+    for name in (target, *ignore, *([time] if time else [])):
+        _require(table, name)
+    if time:
+        table = table.sort_by(time)
+    y, known = _target(table[target], target)
+    if known.sum() < FEWEST_ROWS:
+        raise InputError(f"only {known.sum()} rows have a value for {target}; give at least {FEWEST_ROWS}")
+    others = table.drop_columns(list({target, *ignore, time or target}))
+    names, x = numeric_columns(others)
+    skipped = dict.fromkeys(
+        sorted(set(others.column_names) - set(names), key=others.column_names.index), "not numeric"
+    )
+    x = x[known]
+    gaps = ~np.isfinite(x)
+    missing = gaps.sum(axis=0)
+    for column in np.flatnonzero(missing):
+        present = x[~gaps[:, column], column]
+        x[gaps[:, column], column] = np.median(present) if len(present) else 0
+    useful = varying(x)
+    skipped |= {names[c]: "empty" if missing[c] == len(x) else "constant" for c in np.flatnonzero(~useful)}
+    filled = {names[c]: int(missing[c]) for c in np.flatnonzero(useful & (missing > 0))}
+    names, x = [names[c] for c in np.flatnonzero(useful)], x[:, useful]
+    if not names:
+        raise InputError(f"no column besides {target} holds numbers that vary, so there is nothing to rank")
+    if count and count > len(names):
+        raise InputError(
+            f"-k is {count}, but only {len(names)} columns hold numbers that vary; ask for fewer"
+        )
+
+    chosen = METHODS[method]
+    if wishes.get("task") == "regression" and not chosen.continuous:
+        raise InputError(f"{method} needs class labels; choose another method for regression")
+    wanted = count or (None if chosen.sizes_itself else min(USUAL_COUNT, len(names)))
+    estimator = chosen.build(
+        n_features_to_select=wanted, time_ordered=bool(time), n_references=RELIEF_ROWS, **wishes
+    )
+    estimator.fit(standardised(x) if chosen.standardised else x, y[known])
+    scores = getattr(estimator, "scores_", None)
+    return RankedTable(
+        task=estimator.task_,
+        rows=len(x),
+        time_ordered=getattr(estimator, "time_ordered", False),
+        columns=[names[column] for column in estimator.order_],
+        kept=int(estimator.n_features_),
+        scores=None if scores is None else scores[estimator.order_].tolist(),
+        skipped=skipped,
+        filled=filled,
+        rows_without_target=int((~known).sum()),
+    )
+
+
+def _require(table: pa.Table, name: str) -> None:
+    names = table.column_names
+    if len(set(names)) < len(names):
+        repeated = next(name for name in names if names.count(name) > 1)
+        raise InputError(f"two columns are named {repeated}; rename one")
+    if name not in names:
+        near = get_close_matches(name, names, 3, 0.5) or names[:8]
+        raise InputError(f"there is no column {name!r}; try one of {', '.join(near)}")
+
+
+def _target(column: pa.ChunkedArray, name: str) -> tuple[Array, Array]:
+    """The values, and which of them are known."""
+    if _is_numeric(column.type):
+        values = np.asarray(column.to_numpy(), float)
+        return values, np.isfinite(values)
+    if pa.types.is_temporal(column.type) or pa.types.is_nested(column.type):
+        raise InputError(f"{name} holds {column.type}; the target must be numbers or class labels")
+    labels = np.array(column.cast(pa.string()).fill_null("").to_pylist(), str)
+    return labels, labels != ""
+
+
+def _is_numeric(kind: pa.DataType) -> bool:
+    tests = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal)
+    return any(test(kind) for test in tests)

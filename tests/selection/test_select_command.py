@@ -1,0 +1,69 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+from loadsel.errors import InputError
+from loadsel.selection.methods import METHODS
+from loadsel_daemon.commands.select import command
+
+
+@pytest.fixture
+def frame():
+    x = np.random.default_rng(0).normal(size=(300, 6))
+    frame = pd.DataFrame(x * [1e6, 1e-3, 1, 1, 1, 1], columns=["bytes", "[red]queue", "a", "b", "c", "d"])
+    return frame.assign(tick=2 * x[:, 0] + x[:, 1], slow=np.where(2 * x[:, 0] + x[:, 1] > 0, "yes", "no"))
+
+
+@pytest.fixture
+def select(tmp_path):
+    def run(frame, *arguments):
+        frame.to_parquet(tmp_path / "table.parquet")
+        result = CliRunner().invoke(
+            command, [str(tmp_path / "table.parquet"), *arguments], catch_exceptions=False
+        )
+        return json.loads(result.output) if "--json" in arguments else result.output
+
+    return run
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_ranks_every_column(select, frame, method):
+    result = select(frame, "--target=slow", "--ignore=tick", f"--method={method}", "-k2", "--json")
+    assert result["task"] == "classification" and result["selected"][0] == "bytes"
+    assert [row["selected"] for row in result["ranking"]] == [True] * 2 + [False] * 4
+
+
+def test_an_untidy_table_gives_the_answer_and_says_what_was_done(select, frame):
+    frame = frame.assign(idle=3, blank=np.nan, flag=pd.array([True, None, False] * 100))
+    frame.loc[:4, "bytes"], frame.loc[7, "a"], frame.loc[9:10, "tick"] = np.nan, np.inf, np.nan
+    result = select(frame, "--target=tick", "--json")
+    assert result["selected"] == ["bytes", "[red]queue"]
+    assert result["skipped"] == {"slow": "not numeric", "idle": "constant", "blank": "empty"}
+    assert result["filled"] == {"bytes": 5, "a": 1, "flag": 99} and result["rows_without_target"] == 2
+    text = select(frame, "--target=tick")
+    assert "keeps 2 of 7 columns" in text and "[red]queue" in text and "constant: idle" in text
+
+
+def test_rows_are_put_in_time_order(select, frame):
+    frame = frame.assign(timestamp=pd.date_range("2026-01-01", periods=300, freq="min"))
+    result = select(frame, "--target=tick", "--json")
+    assert result["time_ordered"] and result == select(
+        frame[::-1].reset_index(drop=True), "--target=tick", "--json"
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--target=tik"], "try one of tick"),
+        (["--target=tick", "-k7"], "only 6 columns"),
+        (["--target=slow", "--task=regression"], "numeric target"),
+        (["--target=tick", "--method=pca-logistic"], "class labels"),
+    ],
+)
+def test_mistakes_are_named(select, frame, arguments, message):
+    with pytest.raises(InputError, match=message):
+        select(frame, *arguments)
