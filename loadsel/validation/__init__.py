@@ -1,0 +1,1 @@
+"""The selectors, judged on gene-expression data and on telemetry."""
