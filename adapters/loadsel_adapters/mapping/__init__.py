@@ -1,0 +1,1 @@
+"""One mapping from labelled series, of any source, to the samples of servers."""

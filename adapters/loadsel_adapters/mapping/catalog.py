@@ -1,0 +1,152 @@
+"""The series that a source has sent lately: each one's route, and its last few samples."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable
+from itertools import repeat
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from loadsel.arrays import Array, Floats, Ints, Mask, run_starts
+from loadsel_adapters.mapping.routing import Route, Router
+from loadsel_adapters.mapping.series import Readings
+
+RECENT = 8  # samples kept of each series: how far one of a sender's queues may lag behind another
+MOST_SERIES = 1_000_000
+NONE = -1
+_NAMES = ("origin", "server", "metric", "pool", "zone", "host")
+_ROUTE = np.dtype(
+    [(field, "i4") for field in _NAMES]
+    + [("group", "i8"), ("combine", "i1"), ("role", "i1"), ("is_counter", "?")]
+    + [("part", "f8"), ("scale", "f8"), ("least", "f8")]
+)
+_STATE = np.dtype([("leader", "i4"), ("members", "i4"), ("used", "i8"), ("born", "i8"), ("written", "i8")])
+_DROPPED = (NONE, NONE, NONE, 0, 0, 0, False, np.nan, 1, 0)  # and its metric is the reason
+
+
+class Catalog:
+    """A series is a row in every column. The first of a group is its `leader`, and counts its `members`."""
+
+    def __init__(self, router: Router) -> None:
+        self._router = router
+        self.rows: dict[Hashable, int] = {}
+        self._leaders: dict[int, int] = {}
+        self._codes: dict[str | None, int] = {None: NONE}
+        self.names: list[str] = []
+        self._columns = {
+            name: np.empty(0, kind[name]) for kind in (_ROUTE, _STATE) for name in kind.names or ()
+        }
+        self._columns |= {"times": np.empty((0, RECENT), np.int64), "values": np.empty((0, RECENT))}
+
+    def __getitem__(self, column: str) -> Array:
+        return self._columns[column][: len(self.rows)]
+
+    @property
+    def is_overfull(self) -> bool:
+        return len(self.rows) > MOST_SERIES
+
+    def identify(self, readings: Readings, now: int) -> Ints:
+        """The row of each sample's series, adding those that are new."""
+        keys = readings.keys
+        rows = np.fromiter(map(self.rows.get, keys, repeat(NONE)), np.int64, len(keys))
+        if len(unknown := np.flatnonzero(rows == NONE).tolist()):
+            new = {keys[at]: at for at in unknown}
+            self._add(list(new), np.array([self._routed(readings, at) for at in new.values()], _ROUTE))
+            rows[unknown] = [self.rows[keys[at]] for at in unknown]
+        self["used"][rows] = now
+        return rows if readings.key_of is None else rows[readings.key_of]
+
+    def remember(self, rows: Ints, time: Ints, value: Floats) -> None:
+        """Keep samples in place of their series' oldest. A resent one takes the place that it had."""
+        np.minimum.at(self["born"], rows, time)
+        again, place = np.nonzero(self["times"].take(rows, axis=0) == time[:, None])
+        if len(again):
+            self["values"][rows[again], place] = value[again]
+            rows, time, value = (np.delete(column, again) for column in (rows, time, value))
+        place = self["written"][rows]
+        np.add.at(self["written"], rows, 1)
+        if (self["written"][rows] - place > 1).any():  # a series has several samples
+            order = np.argsort(rows, kind="stable")
+            starts = run_starts(rows[order])
+            place[order] += np.arange(len(rows)) - np.repeat(starts, np.diff(starts, append=len(rows)))
+        cells = rows * RECENT + place % RECENT
+        self["times"].ravel()[cells], self["values"].ravel()[cells] = time, value
+
+    def recall(self, rows: Ints) -> tuple[Ints, Ints, Floats]:
+        """The recent samples of these series, and of the others in their groups."""
+        touched = np.zeros(len(self.rows), bool)
+        touched[self["leader"][rows]] = True
+        members = np.flatnonzero(touched[self["leader"]])
+        filled = np.arange(RECENT) < self["written"][members, None]
+        times, values = (self[name].take(members, axis=0)[filled] for name in ("times", "values"))
+        return np.repeat(members, filled.sum(axis=1)), times, values
+
+    def expire(self, before: int) -> None:
+        """Forget idle series, once they are enough to be worth the work, and the idlest of too many."""
+        if self.is_overfull:
+            self._keep(self["used"] > max(before, np.median(self["used"])))
+        elif 4 * np.count_nonzero(self["used"] < before) > len(self.rows):
+            self._keep(self["used"] >= before)
+
+    def forget(self, is_outdated: Callable[[str], bool]) -> None:
+        """Forget the series of some metrics, so that they are described afresh."""
+        outdated = [code for code in np.unique(self["origin"]).tolist() if is_outdated(self.names[code])]
+        if outdated:
+            self._keep(~np.isin(self["origin"], outdated))
+
+    def dropped(self) -> Counter[tuple[str, str]]:
+        """The number of dropped series, by reason and metric."""
+        pairs = (self[column][self["server"] == NONE].tolist() for column in ("metric", "origin"))
+        return Counter((self.names[reason], self.names[name]) for reason, name in zip(*pairs, strict=True))
+
+    def code(self, name: str | None) -> int:
+        if (code := self._codes.get(name)) is None:
+            code = self._codes[name] = len(self.names)
+            self.names.append(str(name))
+        return code
+
+    def spelled(self, codes: Ints) -> pa.DictionaryArray:
+        """Codes as a column of names, whose dictionary has only those that it uses."""
+        missing = codes == NONE
+        encoded = pc.dictionary_encode(pa.array(codes, mask=missing if missing.any() else None))
+        names = pa.array(map(self.names.__getitem__, np.asarray(encoded.dictionary).tolist()), pa.string())
+        return pa.DictionaryArray.from_arrays(encoded.indices, names, safe=False)
+
+    def _routed(self, readings: Readings, at: int) -> tuple[object, ...]:
+        series = readings.describe(at)
+        route: Route | str = series if isinstance(series, str) else self._router.route(series)
+        origin = self.code("" if isinstance(series, str) else series.alias or series.name)
+        if isinstance(route, str):
+            return origin, NONE, self.code(route), *_DROPPED
+        return origin, *map(self.code, route[:5]), *route[5:]
+
+    def _add(self, keys: list[Hashable], routes: Array) -> None:
+        first, end = len(self.rows), len(self.rows) + len(keys)
+        if end > len(self._columns["used"]):
+            for name, column in self._columns.items():
+                self._columns[name] = np.empty((end + end // 4, *column.shape[1:]), column.dtype)
+                self._columns[name][:first] = column[:first]
+        self.rows.update(zip(keys, range(first, end), strict=True))
+        for name in _ROUTE.names or ():
+            self[name][first:] = routes[name]
+        self["born"][first:], self["written"][first:], self["times"][first:] = np.iinfo(np.int64).max, 0, NONE
+        self._group(first)
+
+    def _group(self, first: int) -> None:
+        groups = self["group"][first:].tolist()
+        self["leader"][first:] = list(map(self._leaders.setdefault, groups, range(first, len(self.rows))))
+        self["members"][first:] = 0
+        np.add.at(self["members"], self["leader"][first:], 1)
+
+    def _keep(self, kept: Mask) -> None:
+        self._columns = {name: self[name][kept] for name in self._columns}
+        keys = (key for key, keep in zip(self.rows, kept.tolist(), strict=True) if keep)
+        self.rows = {key: row for row, key in enumerate(keys)}
+        used = np.unique(np.concatenate([[NONE], *(self[name] for name in _NAMES)]))
+        for name in _NAMES:
+            self[name][:] = np.searchsorted(used, self[name]) - 1
+        self.names = [self.names[code] for code in used[1:].tolist()]
+        self._codes = {None: NONE} | {name: code for code, name in enumerate(self.names)}
+        self._leaders = {}
+        self._group(0)

@@ -1,0 +1,123 @@
+"""Readings of labelled series, as a sample batch."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from loadsel.arrays import Array, Floats, Ints, Mask, run_starts
+from loadsel.telemetry.batch import Batch, make_batch
+from loadsel.telemetry.limits import CLOCK_SKEW
+from loadsel.times import MINUTE
+from loadsel_adapters.mapping.catalog import NONE, RECENT, Catalog
+from loadsel_adapters.mapping.combining import CARRY, Points, combined
+from loadsel_adapters.mapping.routing import Role, Router
+from loadsel_adapters.mapping.rules import MappingSettings
+from loadsel_adapters.mapping.series import SUM, Readings
+from loadsel_adapters.mapping.sharing import Audience
+
+# A source's patience: for how many intervals the silence of one series may be lag, and not its end.
+COMPLETE = 0.0  # every series is there at every time
+UNMARKED = CARRY  # a series ends without notice
+MARKED = float(RECENT)  # a stale marker ends a series
+
+
+class Mapped(NamedTuple):
+    batch: Batch
+    dropped: Counter[str]  # samples, by reason
+
+
+class Mapping:
+    """What the mappers of all sources share."""
+
+    def __init__(self, settings: MappingSettings, keep_bookkeeping: bool = False) -> None:
+        self.settings = settings
+        self.router = Router(settings, keep_bookkeeping)
+        self.audience = Audience()
+        self.lock = threading.Lock()
+
+
+class Mapper:
+    """Maps the readings of one source. Any thread may call it."""
+
+    def __init__(self, mapping: Mapping, patience: float) -> None:
+        self._mapping, self._patience = mapping, patience
+        self.catalog = Catalog(mapping.router)
+        self._dropped: Counter[str] = Counter()
+        self._idle = max(15 * MINUTE, 3 * mapping.settings.step)
+        self._swept = 0
+
+    def map(self, readings: Readings, now: int) -> Mapped:
+        with self._mapping.lock, np.errstate(all="ignore"):
+            self._dropped = Counter()
+            self._sweep(now)
+            rows = self.catalog.identify(readings, now)
+            kept = self._routed(rows)
+            rows, time, value = rows[kept], readings.time[kept], readings.value[kept]
+            self._mapping.audience.hear(self.catalog, rows, now)
+            return Mapped(self._batch(self._points(rows, time, value, now)), self._dropped)
+
+    def forget(self, is_outdated: Callable[[str], bool]) -> None:
+        with self._mapping.lock:
+            self.catalog.forget(is_outdated)
+
+    def _sweep(self, now: int) -> None:
+        if abs(now - self._swept) >= MINUTE or self.catalog.is_overfull:
+            self._swept = now
+            self.catalog.expire(now - self._idle)
+            self._mapping.audience.expire(now - self._idle)
+
+    def _routed(self, rows: Ints) -> Mask:
+        is_dropped = self.catalog["server"][rows] == NONE
+        if is_dropped.any():
+            for reason, count in zip(
+                *np.unique_counts(self.catalog["metric"][rows[is_dropped]]), strict=True
+            ):
+                self._dropped[self.catalog.names[reason]] += int(count)
+        return np.asarray(~is_dropped)
+
+    def _points(self, rows: Ints, time: Ints, value: Floats, now: int) -> Points:
+        catalog = self.catalog
+        value = np.where((value >= catalog["least"][rows]) & np.isfinite(value), value, np.nan)
+        part, scale = catalog["part"][rows], catalog["scale"][rows]
+        value *= np.where(np.isnan(part) | (part == SUM), scale, 1)
+        is_alone = (catalog["members"][catalog["leader"][rows]] == 1) & (catalog["zone"][rows] == NONE)
+        # A sample with an impossible time goes on as it is, for the buffer's limits to refuse.
+        is_timely = (time >= 0) & (time <= now + CLOCK_SKEW)
+        is_plain = ~is_timely | (is_alone & ~catalog["is_counter"][rows] & np.isnan(part))
+
+        found = []
+        if not is_plain.all():
+            found = combined(catalog, rows[~is_plain], time[~is_plain], value[~is_plain], self._patience)
+        catalog.remember(*(column[is_plain & is_timely] for column in (rows, time, value)))
+        rows, time, value = (column[is_plain & ~np.isnan(value)] for column in (rows, time, value))
+        plain = Points(rows, catalog["metric"][rows], np.full(len(rows), NONE), time, value)
+        return Points(*map(np.concatenate, zip(plain, *found, strict=True)))
+
+    def _batch(self, points: Points) -> Batch:
+        catalog = self.catalog
+        places = [catalog["server"][points.row], catalog["pool"][points.row], points.zone]
+        is_shared = catalog["role"][points.row] >= Role.PROXY
+        if is_shared.any():
+            source, places = self._spread(points.row, is_shared, np.array(places))
+            points = Points(*(column[source] for column in points))
+        server, pool, zone = map(catalog.spelled, places)
+        metric = catalog.spelled(points.metric)
+        return make_batch(
+            server=server, metric=metric, time=points.time, value=points.value, pool=pool, zone=zone
+        )
+
+    def _spread(self, rows: Ints, is_shared: Mask, places: Array) -> tuple[Ints, list[Ints]]:
+        """Repeat each shared point for all who share it. Gives each copy's origin, server, pool and zone."""
+        sources, spread = [np.flatnonzero(~is_shared)], [places[:, ~is_shared]]
+        shared = np.flatnonzero(is_shared)
+        shared = shared[np.argsort(rows[shared], kind="stable")]
+        for points in np.split(shared, run_starts(rows[shared]))[1:]:
+            audience = self._mapping.audience.of(self.catalog, rows[points[0]])
+            if not audience:
+                self._dropped["it is a proxy's, and no server has reported load yet"] += len(points)
+            sources.append(np.tile(points, len(audience)))
+            spread.append(np.repeat(np.array(audience, int).reshape(-1, 3).T, len(points), axis=1))
+        return np.concatenate(sources), list(np.concatenate(spread, axis=1))

@@ -1,0 +1,77 @@
+"""What a parser hands to the mapping: series that are described once, and columns of their samples."""
+
+import math
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from loadsel.arrays import Floats, Ints
+
+# A histogram's series are told apart by `Series.part`: a bucket's upper bound, or one of these.
+SUM, COUNT, WHOLE = -math.inf, math.inf, math.nan
+
+
+class Series(NamedTuple):
+    name: str
+    labels: dict[str, str]
+    is_counter: bool = False
+    alias: str = ""  # another name that rules and settings may use: an Influx field, or the name as sent
+    part: float = WHOLE
+
+
+class Readings(NamedTuple):
+    """Samples in order of arrival. NaN marks the end of a series, as a stale marker does."""
+
+    keys: Sequence[Hashable]  # equal keys mean the same series
+    describe: Callable[[int], Series | str]  # by position, for new keys only; text is a reason to drop it
+    time: Ints
+    value: Floats
+    key_of: Ints | None = None  # each sample's position in `keys`, unless they go one to one
+
+
+History = tuple[Series | str, Ints, Floats]  # a series with its times and values
+
+
+def readings_of(histories: Iterable[History]) -> Readings:
+    series, times, values = list(zip(*histories, strict=True)) or ((), (), ())
+    return Readings(
+        keys=list(map(repr, series)),
+        describe=series.__getitem__,
+        time=np.concatenate([np.empty(0, np.int64), *times]),
+        value=np.concatenate([np.empty(0), *values]),
+        key_of=np.repeat(np.arange(len(series)), np.fromiter(map(len, times), int)),
+    )
+
+
+def prometheus_series(name: str, labels: dict[str, str], types: dict[str, str]) -> Series | str:
+    """A series in Prometheus's conventions. `types` has the declared type of each family that is known."""
+    if "le" in labels and name.endswith("_bucket"):
+        bound = _float(labels["le"])
+        family = name.removesuffix("_bucket")
+        rest = {label: value for label, value in labels.items() if label != "le"}
+        # The last bucket repeats the count. It becomes the highest finite one, to stay apart from that.
+        part = float(np.nan_to_num(bound))
+        return "its bucket has no bound" if math.isnan(bound) else Series(family, rest, True, name, part)
+    if 0 <= (quantile := _float(labels.get("quantile", "nan"))) <= 1:
+        return Series(f"{name}_p{100 * quantile:g}", labels, alias=name)
+    family, _, suffix = name.rpartition("_")
+    if suffix in ("sum", "count") and name not in types and types.get(family) in ("histogram", "summary"):
+        return Series(family, labels, True, name, SUM if suffix == "sum" else COUNT)
+    declared = types.get(name)
+    if suffix == "total":
+        return Series(name, labels, is_counter=declared != "gauge")
+    # The new name keeps its rate apart from any raw values that came before its type did.
+    return Series(f"{name}_total", labels, True, name) if declared == "counter" else Series(name, labels)
+
+
+def histograms_among(names: Iterable[str]) -> dict[str, str]:
+    """The types that names give away, for senders that declare none."""
+    return {name.rpartition("_")[0]: "histogram" for name in names if name.endswith(("_sum", "_bucket"))}
+
+
+def _float(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
