@@ -1,0 +1,1 @@
+"""Live sources: the formats that are pushed to the daemon, and the services that it polls."""

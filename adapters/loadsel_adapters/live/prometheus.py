@@ -1,0 +1,130 @@
+"""History and new samples from a Prometheus, or anything else that has its range queries."""
+
+import asyncio
+import json
+import logging
+import re
+from collections.abc import AsyncIterator
+from typing import Any
+from urllib.parse import urlsplit
+
+import aiohttp
+import numpy as np
+
+from loadsel_adapters.live.fetching import SourceError, TooMuchError, fetch
+from loadsel_adapters.live.range_results import histories_in
+from loadsel_adapters.live.settings import PrometheusSettings, without_secrets
+from loadsel_adapters.mapping.mapper import COMPLETE, Mapped, Mapper, Mapping
+from loadsel_adapters.mapping.series import History, readings_of
+
+MOST_POINTS = 11_000  # Prometheus's limit for one series
+CHUNK_SAMPLES = 200_000  # keeps the memory for one answer under 50 MiB
+TIMEOUT = 120
+
+log = logging.getLogger("loadsel")
+
+
+class Prometheus:
+    def __init__(
+        self, settings: PrometheusSettings, mapping: Mapping, session: aiohttp.ClientSession
+    ) -> None:
+        self._settings, self._session = settings, session
+        self._url = urlsplit(settings.prometheus or "")
+        self._types: dict[str, str] | None = None
+        self._warned = ""
+        self.name = without_secrets(self._url.geturl())
+        self.mapper = Mapper(mapping, COMPLETE)
+        self.queries = [*settings.queries.items(), *(("", selector) for selector in selectors(settings))]
+
+    @property
+    def history_resolution(self) -> int:
+        """A few points in each step, but no more than polling gives."""
+        step = self._settings.step
+        return next(step // points for points in (5, 4, 2, 1) if step // points >= self._settings.interval)
+
+    async def history(self, since: int, until: int, now: int) -> AsyncIterator[tuple[Mapped, int]]:
+        """The whole steps in (since, until], newest first, in chunks. Each comes with its start."""
+        step, resolution = self._settings.step, self.history_resolution
+        since, until = -(-since // step) * step, until // step * step
+        steps, most = 2, (MOST_POINTS - 1) * resolution // step
+        while until > since:
+            start = max(since, until - steps * step)
+            try:
+                mapped, samples = await self.between(start, until, resolution, now)
+            except TooMuchError:
+                if steps == 1:
+                    raise
+                steps = most = steps // 2
+                continue
+            yield mapped, start
+            until, steps = start, max(1, min(most, 32 * steps, steps * CHUNK_SAMPLES // (samples + 1)))
+
+    async def between(self, start: int, end: int, resolution: int, now: int) -> tuple[Mapped, int]:
+        """The samples in (start, end], and how many were fetched. The one at `start` gives the first rate."""
+        if self._types is None:
+            self._types = await self._declared_types()
+        span = {"start": start / 1000, "end": end / 1000, "step": f"{resolution}ms"}
+        histories: list[History] = []
+        for name, promql in self.queries:
+            results = await self._call("query_range", {"query": promql} | span)
+            histories += await asyncio.to_thread(_histories, results, name, self._types)
+        readings = readings_of(histories)
+        batch, dropped = await asyncio.to_thread(self.mapper.map, readings, now)
+        return Mapped(batch.filter(np.asarray(batch["time"]) > start), dropped), len(readings.time)
+
+    async def _declared_types(self) -> dict[str, str]:
+        await self._call(
+            "query_range", {"query": "1", "start": 0, "end": 0, "step": 1}
+        )  # is it there at all?
+        try:
+            return {name: kinds[0]["type"] for name, kinds in (await self._call("metadata")).items()}
+        except (SourceError, AttributeError, LookupError, TypeError):
+            return {}  # not every store keeps them
+
+    async def _call(self, endpoint: str, form: dict[str, Any] | None = None) -> Any:
+        url = self._url._replace(path=f"{self._url.path.rstrip('/')}/api/v1/{endpoint}").geturl()
+        headers = {
+            name: value.get_secret_value() for name, value in self._settings.prometheus_headers.items()
+        }
+        method = "POST" if form else "GET"
+        status, body = await fetch(self._session, method, url, TIMEOUT, data=form, headers=headers)
+        try:
+            answer = await asyncio.to_thread(json.loads, body)
+            if answer["status"] == "success":
+                self._warn("; ".join(answer.get("warnings", ())))
+                return answer["data"]
+            problem = " ".join(answer["error"].split())
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            problem = f"status {status} and no Prometheus answer; check the URL and the credentials"
+        raise (TooMuchError if status in (422, 503, 504) else SourceError)(f"{problem:.200}")
+
+    def _warn(self, warning: str) -> None:
+        if warning and warning != self._warned:
+            log.warning("%s may have left samples out: %.200r", self.name, warning)
+            self._warned = warning
+
+
+def selectors(settings: PrometheusSettings) -> list[str]:
+    """PromQL for the metrics that rules and settings name, and that have no query of their own."""
+    wanted: dict[str, list[str]] = {"": sorted(map(_regex, settings.named_metrics() - set(settings.queries)))}
+    for rule in settings.every_rule:
+        if not rule.drop and rule.name not in settings.queries:
+            where = "".join(f",{label}=~{json.dumps(_regex(value))}" for label, value in rule.where.items())
+            suffixes = "" if rule.kind else "(_sum|_count|_bucket)?"
+            wanted.setdefault(where, []).append(_regex(rule.match) + suffixes)
+    return [f"{{__name__=~{json.dumps('|'.join(names))}{where}}}" for where, names in wanted.items() if names]
+
+
+def _regex(pattern: str) -> str:
+    """A shell pattern, in RE2's syntax."""
+    special = {"*": ".*", "?": ".", "[!": "[^"}
+    return re.sub(r"\[!|[*?.+(){}|^$\\]", lambda mark: special.get(mark[0], f"\\{mark[0]}"), pattern)
+
+
+def _histories(data: Any, name: str, types: dict[str, str]) -> list[History]:
+    results = data.get("result") if isinstance(data, dict) else None
+    if not isinstance(results, list) or not all(isinstance(result, dict) for result in results):
+        raise SourceError("its answer holds no series; check the URL")
+    for result in results if name else ():
+        result.get("metric", {}).pop("__name__", None)
+    return histories_in(results, name, types)

@@ -1,0 +1,166 @@
+"""Prometheus remote write, 1.0 and 2.0.
+
+In 1.0 nearly every time series is its labels and then one sample. The bytes of the labels are the
+series' key, so the samples of known series are read by column, and protobuf reads only the rest.
+"""
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import cramjam
+import numpy as np
+from google.protobuf.message import DecodeError
+from numpy.lib.stride_tricks import sliding_window_view
+
+from loadsel.arrays import Floats, Ints
+from loadsel.errors import InputError, TooLargeError
+from loadsel.telemetry.limits import LARGEST_BODY
+from loadsel_adapters.live.messages import MESSAGES
+from loadsel_adapters.mapping.mapper import Mapped, Mapper
+from loadsel_adapters.mapping.series import COUNT, SUM, Readings, Series, histograms_among, prometheus_series
+
+V1, V2 = "prometheus.WriteRequest", "io.prometheus.write.v2.Request"
+MOST_TYPES = 50_000
+_TYPES = {1: "counter", 2: "gauge", 3: "histogram", 5: "summary"}
+_LONG, _SHORT = 18, 9  # the bytes of a sample of this century, with a value and without: zero is left out
+
+
+class Written(NamedTuple):
+    mapped: Mapped
+    samples: int
+    histograms: int
+
+
+class _Rows:
+    """Samples that are read one at a time."""
+
+    def __init__(self) -> None:
+        self.keys: list[Hashable] = []
+        self.times: list[int] = []
+        self.values: list[float] = []
+        self.histograms = 0
+
+    def add(self, key: Hashable, series: Any) -> None:
+        for sample in series.samples:
+            self._add(key, sample.time, sample.value)
+        for native in series.histograms:
+            self._add(_Native(key, SUM), native.time, native.sum)
+            self._add(_Native(key, COUNT), native.time, native.whole_count or native.float_count)
+            self.histograms += 1
+
+    def _add(self, key: Hashable, time: int, value: float) -> None:
+        self.keys.append(key)
+        self.times.append(time)
+        self.values.append(value)
+
+
+class _Native(NamedTuple):
+    """The key of a native histogram's sum or count."""
+
+    key: Hashable
+    part: float
+
+
+class RemoteWrite:
+    """Reads one request. It adds to `types`, those of the metric families, for the requests to come."""
+
+    def __init__(self, mapper: Mapper, types: dict[str, str]) -> None:
+        self._mapper, self._types = mapper, types
+        self._known = mapper.catalog.rows
+        self._rows = _Rows()
+        self._new: dict[Hashable, dict[str, str]] = {}  # the labels of series that are not known
+
+    def read(self, body: bytes, version: str, now: int) -> Written:
+        rows = self._rows
+        try:
+            keys, time, value = (self._read_v1 if version == V1 else self._read_v2)(_unpacked(body))
+        except (DecodeError, IndexError, cramjam.DecompressionError):
+            raise InputError(f"body: this is not a snappy-compressed {version}; check Content-Type") from None
+        guessed = histograms_among({labels.get("__name__", "") for labels in self._new.values()})
+        self._learn({family: kind for family, kind in guessed.items() if family not in self._types})
+        keys += rows.keys
+        time, value = np.append(time, np.array(rows.times, np.int64)), np.append(value, rows.values)
+        mapped = self._mapper.map(Readings(keys, lambda at: self._series(keys[at]), time, value), now)
+        return Written(mapped, len(keys) - 2 * rows.histograms, rows.histograms)
+
+    def _read_v1(self, body: bytes) -> tuple[list[Hashable], Ints, Floats]:
+        request = MESSAGES["WriteRequest"].FromString(body)
+        self._learn({each.family: _TYPES[each.type] for each in request.metadata if each.type in _TYPES})
+        messages = request.timeseries[:]
+        length, time, value = _last_samples(messages)
+        # With no sample at its end, a message gets the empty key.
+        keys = [message[:cut] for message, cut in zip(messages, (-length).tolist(), strict=True)]
+        is_read = np.fromiter(map(self._known.__contains__, keys), bool, len(keys)) & (length > 0)
+        if is_read.all():
+            return keys, time, value
+        for at in np.flatnonzero(~is_read).tolist():
+            series = MESSAGES["TimeSeries"].FromString(messages[at])
+            key = MESSAGES["TimeSeries"](labels=series.labels).SerializeToString()
+            self._rows.add(key, series)
+            if key not in self._known:
+                self._new[key] = {label.name: label.value for label in series.labels}
+        return [keys[at] for at in np.flatnonzero(is_read).tolist()], time[is_read], value[is_read]
+
+    def _read_v2(self, body: bytes) -> tuple[list[Hashable], Ints, Floats]:
+        request = MESSAGES["RequestV2"].FromString(body)
+        symbol, declared = request.symbols[:].__getitem__, {}
+        for series in request.timeseries:
+            key = "\0".join(map(symbol, series.refs[:]))
+            self._rows.add(key, series)
+            if key not in self._known:
+                labels = self._new[key] = _labels(key)
+                name, kind = labels.get("__name__", ""), _TYPES.get(series.metadata.type)
+                if kind in ("counter", "gauge"):
+                    declared[name] = kind
+        self._learn(declared)
+        return [], np.empty(0, np.int64), np.empty(0)
+
+    def _learn(self, types: dict[str, str]) -> None:
+        news = {family: kind for family, kind in types.items() if self._types.get(family) != kind}
+        if news and len(self._types) < MOST_TYPES:
+            before = self._types.copy()
+            self._types.update(news)
+            self._mapper.forget(lambda name: _reading_of(name, before) != _reading_of(name, self._types))
+
+    def _series(self, key: Hashable) -> Series | str:
+        own = key.key if isinstance(key, _Native) else key
+        labels = dict(self._new.get(own) or _labels(own))
+        if not (name := labels.pop("__name__", "")):
+            return "it has no name"
+        if isinstance(key, _Native):
+            return Series(name, labels, is_counter=True, part=key.part)
+        return prometheus_series(name, labels, self._types)
+
+
+def _reading_of(name: str, types: dict[str, str]) -> str:
+    return repr(prometheus_series(name, {}, types))
+
+
+def _labels(key: Hashable) -> dict[str, str]:
+    if isinstance(key, str):
+        words = key.split("\0")
+        return dict(zip(words[::2], words[1::2], strict=False))
+    return {label.name: label.value for label in MESSAGES["TimeSeries"].FromString(key).labels}
+
+
+def _unpacked(body: bytes) -> bytes:
+    if cramjam.snappy.decompress_raw_len(body) > LARGEST_BODY:
+        raise TooLargeError(
+            f"body: the limit is {LARGEST_BODY >> 20} MiB, unpacked; lower max_samples_per_send"
+        )
+    return bytes(cramjam.snappy.decompress_raw(body))
+
+
+def _last_samples(messages: list[bytes]) -> tuple[Ints, Ints, Floats]:
+    """The length, time and value of the sample that ends each message. The length is 0 if none does."""
+    sizes = np.fromiter(map(len, messages), np.int64, len(messages))
+    content = np.frombuffer(b"".join([bytes(_LONG), *messages]), np.uint8)
+    tail = sliding_window_view(content, _LONG)[np.cumsum(sizes)]
+    # 12 10 09, the value, 10, the time; or 12 07 10, the time. The time is a varint of six bytes.
+    varint = tail[:, 12:]
+    has_time = (tail[:, 11] == 0x10) & (varint[:, :5].min(axis=1) >= 0x80) & (varint[:, 5] < 0x80)
+    is_long = has_time & (tail[:, 0] == 0x12) & (tail[:, 1] == 0x10) & (tail[:, 2] == 0x09)
+    is_short = has_time & (tail[:, 9] == 0x12) & (tail[:, 10] == 0x07) & ~is_long
+    time = (varint & 0x7F) @ (1 << 7 * np.arange(6))
+    value = np.where(is_long, np.ascontiguousarray(tail[:, 3:11]).view("<f8")[:, 0], 0)
+    return _LONG * is_long + _SHORT * is_short, time, value
