@@ -11,13 +11,16 @@ from pydantic.fields import FieldInfo
 
 from loadsel.errors import InputError
 from loadsel.forecast.choice import SELECTORS
-from loadsel.settings import Section, Settings
+from loadsel.settings import Section
+from loadsel_adapters.files.settings import FileSettings
+from loadsel_adapters.live.settings import SourceSettings
+from loadsel_adapters.mapping.rules import load_preset
 from loadsel_daemon.server_settings import ServerSettings
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
 
-class Config(Settings, ServerSettings):
+class Config(SourceSettings, FileSettings, ServerSettings):
     """Every setting, so that one file serves all commands."""
 
     @field_validator("selector")
@@ -33,13 +36,21 @@ def settings_options(*sections: type[Section]) -> Callable[[Command], Command]:
 
     def decorate(command: Command) -> Command:
         fields = {name: field for section in sections for name, field in section.model_fields.items()}
-        for name, field in reversed(fields.items()):
-            if field.description:
-                command = _option(name, field)(command)
+        command = setting_flags(fields)(command)
         file = click.Path(exists=True, dir_okay=False, path_type=Path)
         return click.option("--config", type=file, envvar="LOADSEL_CONFIG", help="A TOML file of settings.")(
             command
         )
+
+    return decorate
+
+
+def setting_flags(fields: dict[str, FieldInfo]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for name, field in reversed(fields.items()):
+            if field.description:
+                command = _option(name, field)(command)
+        return command
 
     return decorate
 
@@ -51,7 +62,14 @@ def load_config(options: dict[str, Any], defaults: dict[str, Any] | None = None)
     for name, value in from_file.items():
         if isinstance(value, str) and name in Config.model_fields and _repeats(Config.model_fields[name]):
             from_file[name] = [value]
-    return Config.checked((defaults or {}) | from_file | given)
+    config = Config.checked((defaults or {}) | from_file | given)
+    presets = {
+        name: value for preset in config.preset for name, value in load_preset(preset).settings.items()
+    }
+    # A preset's settings suit its own load, and so go with it.
+    if presets and ("load" not in config.model_fields_set or config.load == presets.get("load")):
+        return Config.checked((defaults or {}) | presets | from_file | given)
+    return config
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
@@ -68,6 +86,7 @@ def _repeats(field: FieldInfo) -> bool:
 def _option(name: str, field: FieldInfo) -> Callable[[Command], Command]:
     flag = name.replace("_", "-")
     default = Config.model_construct().model_dump(mode="json", include={name})[name]
+    default = ", ".join(default) if isinstance(default, list) else default
     notes = [
         field.description,
         "Repeatable." if _repeats(field) else "",

@@ -1,22 +1,91 @@
 """The recording that a command is given, and the flags that say how to read it."""
 
+import asyncio
+import time
 from pathlib import Path
 from typing import Any
 
 import click
+import pyarrow as pa
 
+from loadsel.errors import InputError
+from loadsel.settings import Settings
 from loadsel.telemetry.batch import Batch
 from loadsel.telemetry.rows import batch_from_rows
-from loadsel_adapters.tables import read_table
-from loadsel_daemon.config import Command, Config, load_config
+from loadsel.times import parse_duration
+from loadsel_adapters.files.settings import FileSettings
+from loadsel_adapters.files.timestamps import in_utc, read_stamps
+from loadsel_adapters.live.settings import PrometheusSettings
+from loadsel_adapters.mapping.mapper import Mapped, Mapping
+from loadsel_adapters.traces import joined_batch, read_recording
+from loadsel_daemon.config import Command, Config, load_config, setting_flags
 
 
 def recording_options(command: Command) -> Command:
-    return click.argument("trace", type=click.Path(exists=True, path_type=Path))(command)
+    """Give a command the recording, and the flags for it that are not among the engine's settings."""
+    fields = FileSettings.model_fields | PrometheusSettings.model_fields
+    own = {
+        name: field for name, field in fields.items() if name not in {*Settings.model_fields, "poll_every"}
+    }
+    when = "a time, or how long ago, as in 7d"
+    for decorate in (
+        click.option(
+            "--until", metavar="WHEN", help=f"Where to stop reading Prometheus: {when}. [default: now]"
+        ),
+        click.option("--since", metavar="WHEN", help="Where to start. [default: the retention before that]"),
+        setting_flags(own),
+        click.argument("trace", nargs=-1),
+    ):
+        command = decorate(command)
+    return command
 
 
 def load_recording(options: dict[str, Any]) -> tuple[Batch, Config]:
     """The samples and the settings, from the values of `recording_options` and `settings_options`."""
-    trace = options.pop("trace")
+    found, config = open_recording(options)
+    return batch_from_rows(found, config) if isinstance(found, pa.Table) else found, config
+
+
+def open_recording(options: dict[str, Any]) -> tuple[pa.Table | Batch, Config]:
+    """As `load_recording`, but a table stays a table."""
+    sources, since, until = (options.pop(name) for name in ("trace", "since", "until"))
+    if len(sources) == 1 and sources[0].startswith(("http://", "https://")):
+        options["prometheus"], sources = sources[0], ()
     config = load_config(options)
-    return batch_from_rows(read_table(trace), config), config
+    if not sources and config.prometheus:
+        now = time.time_ns() // 1_000_000
+        end = _moment("until", until, now, config) if until else now
+        start = _moment("since", since, now, config) if since else end - config.retention
+        return joined_batch(asyncio.run(_fetch(config, start, end, now))), config
+    if not sources:
+        raise InputError("give a recording: a file, a folder or the URL of a Prometheus")
+    if since or until:
+        raise InputError("--since and --until are for Prometheus; remove them to read a file")
+    paths = list(map(Path, sources))
+    if missing := next((path for path in paths if not path.exists()), None):
+        raise InputError(f"{missing}: there is no such file or folder")
+    return read_recording(paths, config), config
+
+
+def _moment(flag: str, text: str, now: int, config: Config) -> int:
+    try:
+        return now - parse_duration(text)
+    except ValueError:
+        pass
+    try:
+        stamps = read_stamps(flag, pa.chunked_array([[text]]), None)
+    except InputError:
+        raise InputError(f"{flag}: give 7d or 2026-03-01T18:00:00Z, not {text!r:.40}") from None
+    return int(in_utc(flag, stamps, stamps.time * 0, config.timezone)[0])
+
+
+async def _fetch(config: Config, start: int, end: int, now: int) -> list[Mapped]:
+    from loadsel_adapters.live.fetching import SourceError, open_session
+    from loadsel_adapters.live.prometheus import Prometheus
+
+    async with open_session() as session:
+        prometheus = Prometheus(config, Mapping(config, keep_bookkeeping=True), session)
+        try:
+            return [mapped async for mapped, _ in prometheus.history(start, end, now)][::-1]
+        except SourceError as error:
+            raise InputError(f"{prometheus.name}: {error}") from None

@@ -1,6 +1,7 @@
 """The names that people usually give their columns, each list in order of preference."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 TIME = ("timestamp", "time", "datetime", "date_time", "time_stamp", "ts", "date", "epoch", "unix_time", "ds")
@@ -34,3 +35,8 @@ def find(headers: Iterable[str], usual: Iterable[str]) -> str | None:
 def is_measure(name: str) -> bool:
     """Whether a name sounds like that of a metric, not of a server."""
     return bool(_MEASURE.search(name.casefold()))
+
+
+def loosely(name: str) -> str:
+    """What stays of a name through slips of typing."""
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")

@@ -1,0 +1,220 @@
+"""A table in any usual layout, as a trace or as labelled series.
+
+| Layout | Columns |
+|---|---|
+| Wide | time, server, and one for each metric |
+| Long | time, server, metric, value |
+| By server | time, and one for each server; or for each series, as `name{label="value"}` |
+| One server | time, and one for each metric |
+"""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from loadsel.arrays import Ints
+from loadsel.errors import InputError
+from loadsel.telemetry.batch import CAPACITY, STATE, as_names, name_codes
+from loadsel.telemetry.rows import POOL, SERVER, TIMESTAMP, UTC_TIME, ZONE
+from loadsel_adapters.files import names
+from loadsel_adapters.files.settings import FileSettings
+from loadsel_adapters.files.text import cell_error, is_text, note, tidy_names
+from loadsel_adapters.files.timestamps import in_utc, read_stamps
+from loadsel_adapters.live.exposition import parse_key
+from loadsel_adapters.mapping.routing import Router
+from loadsel_adapters.mapping.series import History, Series, prometheus_series
+from loadsel_adapters.tables import Cells, with_numbers
+
+_METRIC, _VALUE = "\0metric", "\0value"  # no header can be these
+_DATE = re.compile(r"[-_ .]*20\d\d[-_.]?\d\d[-_.]?\d\d.*")
+
+
+def arrange(cells: Cells, path: Path, settings: FileSettings, unnamed: str) -> pa.Table | list[History]:
+    """`unnamed` is the metric of values that the file gives no name."""
+    if not cells.table.num_rows:
+        raise InputError("this has no rows of data; export it again")
+    table = _with_usual_names(cells.table, settings, unnamed)
+    labels = {TIMESTAMP, SERVER, POOL, ZONE, STATE, _METRIC, *settings.pool_by}
+    required = {_VALUE, CAPACITY, *settings.named_metrics()}
+    decimal = {"point": ".", "comma": ",", None: None}[settings.decimal]
+    table = with_numbers(cells._replace(table=table), labels, required, decimal)
+    for name, shown in ((SERVER, SERVER), (_METRIC, "metric")):
+        if name in table.column_names and table[name].null_count:
+            raise cell_error(shown, table[name], None, "needs a name; fill it in, or remove the row")
+    times = _times(table, settings)
+    table = table.set_column(table.column_names.index(TIMESTAMP), TIMESTAMP, pa.array(times, UTC_TIME))
+    table = _pivoted(table) if _METRIC in table.column_names else table
+    measured = [n for n in table.column_names if n not in labels and not is_text(table[n])]
+    if SERVER in table.column_names:
+        return _series_in_rows(table, measured, unnamed) or table
+    if not measured:
+        raise InputError("no column holds numbers; check the separator and the header")
+    if any(map(_label_set, measured)):
+        return _series_in_columns(table, measured, settings, unnamed)
+    if _are_servers(measured, path, settings):
+        return _stacked(table, measured, unnamed)
+    server = _DATE.sub("", stem_of(path)) or path.resolve().parent.name
+    return table.append_column(SERVER, pa.repeat(server, table.num_rows))
+
+
+def stem_of(path: Path) -> str:
+    return Path(re.sub(r"(?i)\.gz$", "", path.name)).stem
+
+
+def _with_usual_names(table: pa.Table, settings: FileSettings, unnamed: str) -> pa.Table:
+    table = _with_date_and_time_joined(table) if not settings.time_column else table
+    free, renamed = table.column_names, {}
+
+    def claim(role: str, usual: tuple[str, ...], given: str | None = None, flag: str = "") -> bool:
+        if given and given not in free:
+            raise InputError(f"{flag}: there is no column {given!r}; give one of {_listed(free)}")
+        if header := given or (role if role in free else names.find(free, usual)):
+            renamed[header] = role
+            free.remove(header)
+        return bool(header)
+
+    dated = next((field.name for field in table.schema if pa.types.is_timestamp(field.type)), None)
+    if not claim(TIMESTAMP, names.TIME, settings.time_column, "--time-column") and not claim(
+        TIMESTAMP, (), dated
+    ):
+        raise InputError(
+            f"no column has a usual name for times; pick one of {_listed(free)} with --time-column"
+        )
+    for name in (*settings.pool_by, POOL, ZONE, STATE, CAPACITY, *sorted(settings.named_metrics())):
+        if name not in (SERVER, settings.server_column):
+            claim(name, (names.plain(name),))
+    is_text_or_named = [n for n in free if is_text(table[n]) or names.plain(n) in names.SERVER[:5]]
+    server = settings.server_column or (
+        None if settings.columns else names.find(is_text_or_named, names.SERVER)
+    )
+    claim(SERVER, (), server, "--server-column")
+    if names.find(free, names.VALUE) and unnamed not in renamed.values():
+        claim(_VALUE if claim(_METRIC, names.METRIC) else unnamed, names.VALUE)
+    if settings.load == "players" and "players" not in renamed.values():
+        claim("players", names.PLAYERS)
+    # A column that has lost its name to another, or that is pandas' index, is not data.
+    taken = set(renamed.values())
+    kept = [n for n in table.column_names if n in renamed or not (n in taken or _is_index(n))]
+    return table.select(kept).rename_columns([renamed.get(name, name) for name in kept])
+
+
+def _is_index(header: str) -> bool:
+    return header in ("column 1", "Unnamed: 0", "__index_level_0__")
+
+
+def _with_date_and_time_joined(table: pa.Table) -> pa.Table:
+    date, time = (names.find(table.column_names, [name]) for name in ("date", "time"))
+    if not date or not time or not re.match(r"\s*\d\d?:\d\d", str(table[time][0].as_py())):
+        return table
+    joined = pc.binary_join_element_wise(table[date].cast(pa.string()), table[time].cast(pa.string()), " ")
+    return table.drop_columns([date, time]).append_column(time, joined)
+
+
+def _listed(headers: list[str]) -> str:
+    return ", ".join(f"{header!r:.40}" for header in headers[:8]) + (
+        " and others" if len(headers) > 8 else ""
+    )
+
+
+def _times(table: pa.Table, settings: FileSettings) -> Ints:
+    day_first = {"day-first": True, "month-first": False, None: None}[settings.dates]
+    stamps = read_stamps(TIMESTAMP, table[TIMESTAMP], day_first)
+    if not stamps.is_local.any():
+        return stamps.time
+    return in_utc(TIMESTAMP, stamps, _groups(table, [SERVER, ZONE, _METRIC]), settings.zone_of_files)
+
+
+def _groups(table: pa.Table, columns: list[str]) -> Ints:
+    """A number for each row, equal where the rows agree in those of the columns that the table has."""
+    groups = np.zeros(table.num_rows, np.int64)
+    for name in (name for name in columns if name in table.column_names):
+        encoded = pc.dictionary_encode(table[name].combine_chunks(), null_encoding="encode")
+        mixed = groups * len(encoded.dictionary) + np.asarray(encoded.indices)
+        groups = np.asarray(pc.dictionary_encode(mixed).indices).astype(np.int64)
+    return groups
+
+
+def _pivoted(table: pa.Table) -> pa.Table:
+    """A long table as a wide one."""
+    rows = _groups(table, [TIMESTAMP, SERVER, POOL, ZONE])
+    metrics = as_names(table[_METRIC], table.num_rows)
+    cells = np.full((len(metrics.dictionary), rows.max() + 1), np.nan)
+    values = np.asarray(table[_VALUE].cast(pa.float64(), safe=False))
+    cells[name_codes(metrics), rows] = values
+    if (others := np.flatnonzero(~np.isclose(cells[name_codes(metrics), rows], values, equal_nan=True))).size:
+        note("%d rows repeat the time, server and metric of a later row, whose value is used.", len(others))
+    wide = table.drop_columns([_METRIC, _VALUE]).take(np.unique(rows, return_index=True)[1])
+    for name, column in zip(metrics.dictionary.to_pylist(), cells, strict=True):
+        wide = wide.append_column(name, pa.array(column, from_pandas=True))
+    return wide
+
+
+def _label_set(text: str) -> tuple[str, dict[str, str]] | None:
+    return parse_key(text) if text.endswith("}") and "=" in text else None
+
+
+def _labelled(name: str, labels: dict[str, str], unnamed: str) -> Series | str:
+    return prometheus_series(name, labels, {}) if name else Series(unnamed, labels)
+
+
+def _history(series: Series | str, table: pa.Table, column: str) -> History:
+    values = np.asarray(table[column].cast(pa.float64(), safe=False))
+    return series, np.asarray(table[TIMESTAMP].cast(pa.int64())), values
+
+
+def _series_in_rows(table: pa.Table, measured: list[str], unnamed: str) -> list[History]:
+    """Old Grafana's long form, whose Series column may hold label sets."""
+    if len(measured) != 1 or not _label_set(str(table[SERVER][0].as_py())):
+        return []
+    histories = []
+    for legend in table[SERVER].unique().to_pylist():
+        series = _labelled(*(_label_set(legend) or ("", {SERVER: legend})), unnamed)
+        histories.append(_history(series, table.filter(pc.equal(table[SERVER], legend)), measured[0]))
+    return histories
+
+
+def _series_in_columns(
+    table: pa.Table, measured: list[str], settings: FileSettings, unnamed: str
+) -> list[History]:
+    parsed = {header: found for header in measured if (found := _label_set(header))}
+    series = {header: _labelled(*found, unnamed) for header, found in parsed.items()}
+    if bare := [header for header in measured if header not in parsed]:
+        router = Router(settings)
+        if len({router.server_of(labels) for _, labels in parsed.values()}) > 1:
+            raise InputError(
+                f"{bare[0]}: other columns name several servers, so give this one its labels too"
+            )
+        series |= {header: Series(header, next(iter(parsed.values()))[1]) for header in bare}
+    return [_history(each, table, header) for header, each in series.items()]
+
+
+def _are_servers(headers: list[str], path: Path, settings: FileSettings) -> bool:
+    if settings.columns:
+        return settings.columns == "servers"
+    if settings.named_metrics() & set(headers):
+        return False
+    suffixed = all(_without_metric(header, settings.load) != header for header in headers)
+    are_servers = suffixed or not any(map(names.is_measure, headers))
+    guess, other = ("servers", "metrics") if are_servers else ("the metrics of one server", "servers")
+    note("%s: the columns are taken as %s; if they are not, give --columns %s.", path.name, guess, other)
+    return are_servers
+
+
+def _without_metric(header: str, metric: str) -> str:
+    """`eu-1 players` and `players: eu-1` are both `eu-1`."""
+    return re.sub(rf"(?i)^{re.escape(metric)}[\s:._-]+|[\s:._-]+{re.escape(metric)}$", "", header)
+
+
+def _stacked(table: pa.Table, headers: list[str], metric: str) -> pa.Table:
+    """A column for each server, as a row for each server."""
+    shared = table.drop_columns(headers)
+    servers = tidy_names(pa.chunked_array([[_without_metric(header, metric) for header in headers]]))
+    rows = shared.take(np.tile(np.arange(table.num_rows), len(headers)))
+    values = pa.chunked_array(
+        [table[name].cast(pa.float64(), safe=False).combine_chunks() for name in headers]
+    )
+    rows = rows.append_column(SERVER, servers.take(np.repeat(np.arange(len(headers)), table.num_rows)))
+    return rows.append_column(metric, values).filter(values.is_valid())

@@ -1,0 +1,35 @@
+"""Settings for recordings that leave something in doubt."""
+
+from typing import Literal
+
+from pydantic import Field, field_validator
+
+from loadsel.settings import Name, Settings
+from loadsel_adapters.mapping.rules import MappingSettings
+
+
+class FileSettings(MappingSettings):
+    time_column: Name | None = Field(None, description="The column of times, if it has no usual name.")
+    server_column: Name | None = Field(None, description="The column of servers, if it has no usual name.")
+    columns: Literal["servers", "metrics"] | None = Field(
+        None, description="With no column of servers, whether the columns are `servers` or one's `metrics`."
+    )
+    dates: Literal["day-first", "month-first"] | None = Field(
+        None, description="Whether 01/02/2026 is `day-first` or `month-first`."
+    )
+    decimal: Literal["point", "comma"] | None = Field(
+        None, description="The decimal mark: `point` or `comma`."
+    )
+    file_timezone: str | None = Field(
+        None, description="The zone of times that have no offset. [default: the time zone]"
+    )
+
+    @field_validator("file_timezone")
+    @classmethod
+    def _check_file_timezone(cls, name: str) -> str:
+        return Settings._check_timezone(name)
+
+    @property
+    def zone_of_files(self) -> str | None:
+        """None unless the user has named a zone."""
+        return self.file_timezone or (self.timezone if "timezone" in self.model_fields_set else None)

@@ -1,0 +1,227 @@
+"""Reports that come in pieces, histograms, shared signals and the presets."""
+
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from loadsel.errors import InputError
+from loadsel_adapters.live.remote_write import V2
+from loadsel_adapters.mapping import catalog
+from loadsel_adapters.mapping.rules import PRESETS
+from tests.sources.senders import STALE, Sample, Source, field, snappy, tick, write_v2
+
+WRITE = "remote write 1.0"
+
+
+def world(name, number, value, metric="players", **labels):
+    return Sample(metric, {"server": "a", "world": name, **labels}, tick(number), value)
+
+
+@settings(max_examples=20)
+@given(st.integers(0, 10**6))
+def test_sums_are_right_however_a_senders_queues_interleave(seed):
+    rng, source = random.Random(seed), Source(WRITE)
+    values = {name: [rng.randrange(100, 110) for _ in range(8)] for name in "wxyz"}
+    queues = [
+        [s for n in range(8) for s in (world(name, n, each[n]), world(name, n, 30 * n, "sent_total"))]
+        for name, each in values.items()
+    ]
+    source.send([queue.pop(0) for queue in queues for _ in range(4)])
+    while queue := rng.choice([queue for queue in queues if queue] or [None]):
+        size = rng.randint(1, 6)
+        for _ in range(rng.randint(1, 2)):
+            source.send(queue[:size])
+        del queue[:size]
+    assert source.values("players") == [sum(column) for column in zip(*values.values(), strict=True)]
+    assert source.values("sent_total") == [8] * 7
+    assert all(row["value"] >= 400 for row in source.rows if row["metric"] == "players")  # no dip on the way
+
+
+def test_a_stale_marker_ends_a_part_and_a_failed_scrape_is_missing():
+    source = Source(WRITE)
+    for number, values in enumerate([(5, 7), (5, 7), (5, STALE), (6, None), (6, 1), (STALE, STALE)]):
+        samples = [world(name, number, v) for name, v in zip("xy", values, strict=True) if v is not None]
+        for piece in [samples] if number == 0 else [[sample] for sample in samples]:
+            source.send(piece)
+    assert source.values("players") == [12, 12, 5, 6, 7]
+
+
+def test_replicas_with_the_same_labels_cause_no_spike():
+    source = Source(WRITE)
+    for number, count in enumerate([47_000, 47_030, 66, 47_090, 126, 156]):
+        source.send([world("x", number, count, "sent_total")])
+    assert source.values("sent_total") == [2, 2]
+
+
+def test_parts_stamped_one_by_one_add_up_from_the_first_report():
+    source = Source("influx")
+    for number in range(3):
+        source.send(
+            [world(name, number, 10)._replace(time=tick(number) + at) for at, name in enumerate("xyz")]
+        )
+    assert set(source.values("players")) == {30}
+
+
+def test_zones_add_up_across_processes_but_a_restarted_pod_does_not():
+    source = Source("scrape")
+    for number in range(3):
+        source.scrape(b'players{zone="city"} 30\n', tick(number), server="a", instance="1")
+        source.scrape(b'players{zone="mine"} 12\n', tick(number) + 40, server="a", instance="2")
+        for pod in "12":
+            source.scrape(b"players 9\n", tick(number), server="b", instance=pod)
+    assert source.values("players")[1:] == [42] * 5
+    assert set(source.values("players", "b")) == {9}
+
+
+@pytest.mark.parametrize("kind", [WRITE, "remote write 2.0", "scrape", "range query"])
+def test_a_histogram_gives_its_mean_and_tail(kind):
+    source = Source(kind, rules=[{"match": "tick_ms", "name": "tick", "scale": 0.001}])
+    for number in (0, 1):
+        counts = {"10": 50, "20": 90, "40": 100, "+Inf": 100}
+        source.send(
+            [world(w, number, number * n, "tick_ms_bucket", le=le) for le, n in counts.items() for w in "xy"]
+            + [
+                world(w, number, number * n, f"tick_ms_{p}")
+                for p, n in (("count", 100), ("sum", 1200))
+                for w in "xy"
+            ]
+        )
+    assert source.latest("a") == pytest.approx({"tick_mean": 0.012, "tick_p95": 0.030})
+
+
+def test_a_type_that_comes_late_does_not_mix_counts_with_rates():
+    source = Source(WRITE)
+    source.send([world("x", 0, 9000, "sent_bytes")])
+    source.write(snappy(field(3, b"\x08\x01" + field(2, "sent_bytes"))), tick(0))
+    source.send([world("x", number, 9000 + 30 * number, "sent_bytes") for number in (1, 2)])
+    assert source.latest("a") == {"sent_bytes": 9000, "sent_bytes_total": 2}
+
+
+def test_a_declared_gauge_or_the_load_may_end_in_total():
+    source = Source(WRITE, load="online_total")
+    source.write(write_v2([world("x", 0, 5, "mobs_total")], kind=2), tick(0), V2)
+    source.send([world("x", 0, 7, "online_total")])
+    assert source.latest("a") == {"mobs_total": 5, "online_total": 7}
+
+
+def test_the_catalog_has_a_hard_limit(monkeypatch):
+    monkeypatch.setattr(catalog, "MOST_SERIES", 100)
+    source = Source("influx")
+    for number in range(20):
+        source.send([Sample("players", {"server": f"{number}-{n}"}, tick(0) + number, n) for n in range(50)])
+        assert len(source.mapper.catalog.rows) <= 150
+        assert source.latest(f"{number}-7") == {"players": 7}
+
+
+def test_a_machines_signals_go_to_its_servers():
+    source = Source("scrape", preset=["node"])
+    for port in (1, 2):
+        source.scrape(b"players 5\n", tick(0), instance=f"box:{port}")
+    source.scrape(b"node_load1 3\n", tick(0), instance="box:9100")
+    assert {row["server"] for row in source.rows if row["metric"] == "host_load1"} == {"box:1", "box:2"}
+
+
+# Each page is scraped twice, 15 s apart, with @ as 15 and then 45: a rate of 2.
+PAGES = {
+    "sladkoff": (
+        'mc_players_online_total{world="a"} 3\nmc_players_online_total{world="b"} 4\n'
+        "mc_players_total 90\n"
+        'mc_tick_duration_average 5e7\nmc_tick_duration_max -1\nmc_player_online{name="x",uid="1"} 1\n'
+        'mc_entities_total{world="a",type="cow"} 2\nmc_entities_total{world="a",type="pig"} 6',
+        {"i": {"players": 7, "tick_seconds_mean": 0.05, "entities": 8}},
+    ),
+    "cpburnz": ('mc_dimension_tick_seconds_count{id="0",name="overworld",} @', {"i": {"players": 0}}),
+    "unifiedmetrics": (
+        'minecraft_players_count 9\nminecraft_world_players_count{world="a"} 9\n'
+        "minecraft_events_join_total @",
+        {"i": {"players": 9, "joins": 2}},
+    ),
+    "mc-monitor": (
+        'minecraft_status_players_online_count{server_host="h",server_port="1",server_version="@"} 3\n'
+        'minecraft_status_players_max_count{server_host="h",server_port="1",server_version="@"} 20\n'
+        'minecraft_status_healthy{server_host="h",server_port="2",server_version=""} 0',
+        {"h:1": {"players": 3, "capacity": 20}},
+    ),
+    "agones": (
+        'agones_fleets_replicas_count{name="f",namespace="n",type="allocated"} 6\n'
+        'agones_fleets_replicas_count{name="f",namespace="n",type="total"} 10\n'
+        'agones_gameserver_player_connected_total{fleet_name="f",name="f-1",namespace="n"} 4\n'
+        'agones_gameserver_player_connected_total{fleet_name="f",name="f-2",namespace="n"} 5',
+        {"n/f": {"allocated": 6, "players": 9}},
+    ),
+    "nakama": (
+        'nakama_sessions{node_name="n1"} 70\nnakama_overall_count{node_name="n1"} @',
+        {"n1": {"players": 70, "requests": 2}},
+    ),
+    "ss14": (
+        "robust_player_count 61\nrobust_server_curtick @\n"
+        "# TYPE robust_net_sent_bytes counter\nrobust_net_sent_bytes @",
+        {"i": {"players": 61, "tps": 2, "sent_bytes": 2}},
+    ),
+    "factorio": (
+        "factorio_connected_player_count 4\nfactorio_total_player_count 80\nfactorio_tick @",
+        {"i": {"players": 4, "tps": 2}},
+    ),
+    "trinitycore": (
+        'online_players{realm="Storm"} 800\nupdate_time_diff{realm="Storm"} 50\n'
+        'map_creatures{realm="Storm"} 1',
+        {"Storm": {"players": 800, "tick_seconds": 0.05}},
+    ),
+    "node": (
+        'node_cpu_seconds_total{cpu="0",mode="user"} @\nnode_cpu_seconds_total{cpu="1",mode="user"} 0\n'
+        'node_network_receive_bytes_total{device="lo"} @\nnode_network_receive_bytes_total{device="e"} @',
+        {"i": {"host_cpu_user": 1, "host_received_bytes": 2}},
+    ),
+}
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_each_preset_reads_its_exporter(preset):
+    source, (text, expected) = Source("scrape", preset=[preset]), PAGES[preset]
+    for number, count in enumerate(("15", "45")):
+        source.scrape(f"{text}\n".replace("@", count).encode(), tick(number), instance="i")
+    assert {row["server"] for row in source.rows} == set(expected)
+    for server, metrics in expected.items():
+        assert source.latest(server) == pytest.approx(metrics)
+
+
+def test_the_operators_capacity_beats_a_servers_slots():
+    source = Source("scrape", preset=["mc-monitor"], capacity=10)
+    source.scrape(f"{PAGES['mc-monitor'][0]}\n".encode(), tick(0))
+    assert source.latest("h:1") == {"players": 3, "max_players": 20}
+
+
+def test_real_payloads(real_data):
+    def wire(name):
+        return (real_data / "wire" / name).read_bytes()
+
+    source = Source("scrape", preset=["cpburnz"])
+    source.scrape(wire("cpburnz_minecraft.prom"), tick(0), instance="i")
+    assert source.latest("i").items() >= {"players": 1, "entities": 104, "chunks": 1484}.items()
+
+    source = Source("influx", preset=["mc-monitor"])
+    source.lines(wire("mc_monitor.influx"), tick(0))
+    assert source.values("players", "mc.hypixel.net:25565") == [51201, 51198, 51198]
+
+    source, now = Source(WRITE, load="game_players"), 1_800_000_000_000
+    assert not source.write(wire("remote_write_v1_metadata_only.snappy"), now).batch.num_rows
+    source.write(wire("remote_write_v1_samples.snappy"), now)
+    before = source.values("game_players", "b")
+    source.write(wire("remote_write_v1_stale_marker.snappy"), now)
+    assert source.values("game_players", "b") == before == [7]
+
+
+@pytest.mark.parametrize(
+    ("settings", "named"),
+    [
+        ({"preset": ["quake"]}, "sladkoff"),
+        ({"rules": [{"match": "x", "rename": "y"}]}, "rules.rename"),
+        ({"query": ['up{job="a"}']}, "NAME=PROMQL"),
+        ({"scrape": ["ftp://me:hunter2@host"]}, "scrape: 'ftp://host'"),
+    ],
+)
+def test_bad_settings_are_named(settings, named):
+    with pytest.raises(InputError, match=named):
+        Source("scrape", **settings)
