@@ -46,7 +46,7 @@ def with_rebalancer(load):
     solver.add_object_dimension("load", {}, default_value=1.0)
     solver.add_container_dimension("load", {}, default_value=float(CAPACITY))
     solver.add_constraint({"capacitySpec": {"name": "capacity", "scope": "server", "dimension": "load"}})
-    search = {"moveTypeList": [{"singleGreedyMoveTypeSpec": {}}], "solveTime": 40}
+    search = {"moveTypeList": [{"singleMoveTypeSpec": {}}], "solveTime": 40}
     placed = solver.add_solver({"localSearchSolverSpec": search}).solve()["assignment"]
     return time.process_time() - start, sum(not player.startswith(f"{at}-") for player, at in placed.items())
 
