@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from loadsel.arrays import Ints, State
-from loadsel.balance.breaches import limited_planes
 from loadsel.balance.fleet import REPLICAS, RESERVED
+from loadsel.balance.limits import limited_planes
 from loadsel.balance.outlook import Outlook
 from loadsel.balance.plan import PoolPlan
 from loadsel.balance.planner import Planner

@@ -88,6 +88,10 @@ class PoolSettings(Section):
     def _check_limit(cls, limits: tuple[str, ...]) -> tuple[str, ...]:
         if len(dict(map(_parse_limit, limits))) < len(limits):
             raise ValueError("a metric has two limits; keep one")
+        if facts := {"capacity", "state"} & dict(map(_parse_limit, limits)).keys():
+            raise ValueError(
+                f"{min(facts)} describes a server, and takes no limit; name a metric such as tick_ms"
+            )
         return limits
 
     @field_validator("session", "cooldown")

@@ -43,7 +43,8 @@ class Pool:
     blind: bool
     slots: Ints
     load: Floats  # the latest reading, queue included
-    limit: Floats  # the load that each can carry; NaN where unknown
+    capacities: Floats  # as reported or set; NaN where unknown
+    limit: Floats  # the load that each can carry, allowing for learned head counts
     state: Ints
     silent: Mask
     open_since: Ints  # when each last became able to take players
@@ -106,6 +107,8 @@ class Fleet:
                 continue
             if blind:
                 self._blind_since[name] = min(was_blind.get(name, now), now)
+            reported = latest.value[CAPACITY][slots]
+            capacities = np.where(reported >= 0, reported, settings.capacity or np.nan)
             yield Pool(
                 name=name,
                 slot=slot,
@@ -114,7 +117,10 @@ class Fleet:
                 blind=blind,
                 slots=slots,
                 load=demand[slots],
-                limit=_limits(settings, latest.value[CAPACITY][slots], head_counts[slots]),
+                capacities=capacities,
+                limit=_limits(
+                    capacities, np.fmin(head_counts[slots], settings.limits.get(settings.load, np.nan))
+                ),
                 state=state[slots],
                 silent=silent[slots],
                 open_since=self._open_since(slots),
@@ -166,9 +172,9 @@ def _counted(settings: PoolSettings, load: Floats, silent: Mask, state: Ints) ->
     return Count(total, servers), bool(silent.all() or 2 * load[silent].sum() > total)
 
 
-def _limits(settings: PoolSettings, reported: Floats, learned: Floats) -> Floats:
+def _limits(capacities: Floats, learned: Floats) -> Floats:
     """The lower of capacity and learned head count. A server with neither is taken to be like the others."""
-    limit = np.fmin(np.where(reported >= 0, reported, settings.capacity or np.nan), learned)
+    limit = np.fmin(capacities, learned)
     unknown = np.isnan(limit)
     if unknown.any() and (limit > 0).any():
         limit[unknown] = np.median(limit[limit > 0])

@@ -3,6 +3,7 @@
 import numpy as np
 
 from loadsel.arrays import Floats, Ints, Mask, State, grown
+from loadsel.balance.limits import limited_planes, metric_of
 from loadsel.telemetry.buffer import Buffer
 from loadsel.telemetry.planes import LOAD, peak_of
 from loadsel.times import HOUR, WEEK
@@ -29,6 +30,7 @@ def breaching_load(load: Floats, breached: Mask) -> Floats:
 class HeadCounts:
     def __init__(self, buffer: Buffer) -> None:
         self._buffer = buffer
+        self._planes = [plane for plane in limited_planes(buffer.settings) if plane != LOAD]
         self._learned: Floats = np.empty(0)
         self._restored: dict[str, float] = {}  # of servers that have no slot yet
         self._studied: int | None = None  # the last step
@@ -40,11 +42,12 @@ class HeadCounts:
             self._learned[roster.servers[name]] = self._restored.pop(name)
         return self._learned
 
-    def learn(self, step: int, limits: dict[str, Floats]) -> None:
-        """Once an hour, study the servers with news. `limits` holds each plane's limit by slot."""
+    def learn(self, step: int) -> None:
+        """Once an hour, study the servers that breached, or passed their head count."""
         length = self._buffer.settings.step
-        if not limits or (self._studied is not None and 0 <= (step - self._studied) * length < HOUR):
+        if not self._planes or (self._studied is not None and 0 <= (step - self._studied) * length < HOUR):
             return
+        limits = self._limits_by_slot()
         window = np.arange(step + 1 - min(MOST_STEPS, WEEK // length), step + 1)
         new = window if self._studied is None or step < self._studied else window[window > self._studied]
         self._studied, learned = step, self.by_slot()
@@ -71,8 +74,15 @@ class HeadCounts:
         return {"learned": known}
 
     def restore(self, state: State) -> None:
-        has_limits = any(pool.limits for pool in self._buffer.settings.every_pool)
-        self._restored = dict(state["learned"]) if has_limits else {}
+        self._restored = dict(state["learned"]) if self._planes else {}
+
+    def _limits_by_slot(self) -> dict[str, Floats]:
+        roster = self._buffer.roster
+        by_pool = np.full((len(self._planes), len(roster)), np.nan, np.float32)
+        for name, slot in roster.pools.items():
+            pool = self._buffer.settings.pool(name)
+            by_pool[:, slot] = [pool.limits.get(metric_of(pool, plane), np.nan) for plane in self._planes]
+        return dict(zip(self._planes, by_pool[:, roster.pool_of], strict=True))
 
     def _read(self, slots: Ints, steps: Ints, limits: dict[str, Floats]) -> tuple[Floats, Mask]:
         """Peak load wherever a limited metric was read too, and whether any of them breached."""

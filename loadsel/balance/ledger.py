@@ -49,6 +49,8 @@ class Ledger:
         self.log.append(action)
         if kind == "move":
             self._moves.setdefault(pool.name, {})[key] = action
+        else:
+            self._standing[key] = action
         return action
 
     def is_draining(self, pool: str, server: str) -> bool:
@@ -66,7 +68,7 @@ class Ledger:
 
     def close(self, standing: list[Action], pools: set[str]) -> None:
         """End a cycle. Whatever it did not repeat is withdrawn."""
-        self._standing = {_key(action): action for action in standing if action.kind != "move"}
+        self._standing = {key: self._standing[key] for key in map(_key, standing) if key in self._standing}
         self._moves = {pool: moves for pool, moves in self._moves.items() if pool in pools}
 
     def state(self) -> State:

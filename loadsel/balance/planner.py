@@ -1,23 +1,34 @@
 """Turns forecasts and the latest readings into a plan for each pool."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from loadsel.arrays import Floats, Ints, Mask, State
 from loadsel.balance.admission import Admission
-from loadsel.balance.breaches import find_breaches, limits_by_slot, rows_of
+from loadsel.balance.breaches import Lookout
 from loadsel.balance.controls import Controls
 from loadsel.balance.fleet import Fleet, Pool
 from loadsel.balance.head_counts import HeadCounts
 from loadsel.balance.ledger import Ledger
+from loadsel.balance.limits import Limited, limited_metrics
 from loadsel.balance.moves import move_reason, plan_moves
-from loadsel.balance.outlook import Outlook
-from loadsel.balance.plan import Note, PoolPlan
+from loadsel.balance.outlook import Outlook, growth
+from loadsel.balance.plan import Breach, Note, PoolPlan
 from loadsel.balance.sizing import Sizer, bounded, choose_drains, lead_steps
 from loadsel.forecast.track import Forecast
 from loadsel.telemetry.buffer import Buffer
-from loadsel.telemetry.planes import LOAD
+
+MOVE_WARINESS = 0.25  # how far towards its upper bound a forecast is read, to decide on moves
+
+
+class Prospects(NamedTuple):
+    """What lies ahead for single servers, worked out once for the whole fleet."""
+
+    warnings: dict[str, list[Breach]]  # by pool
+    growth: Floats  # of load, by slot
+    wary_growth: Floats
 
 
 class Planner:
@@ -26,8 +37,10 @@ class Planner:
         self.ledger = Ledger()
         self.head_counts = HeadCounts(buffer)
         self.pools: list[Pool] = []  # as the last plan saw them
+        self.limited: list[Limited] = []  # likewise
         self._buffer, self._step = buffer, buffer.settings.step
         self._fleet = Fleet(buffer)
+        self._lookout = Lookout(buffer)
         self._admission = Admission(self._step)
         self._sizers: dict[str, Sizer] = {}
 
@@ -42,15 +55,12 @@ class Planner:
                 self._sizer(name).observe(totals.origin, settings, totals.observed[row], median, upper)
 
     def plan(self, now: int, outlook: Outlook) -> list[PoolPlan]:
-        if outlook.peaks:
-            limits = {plane: limit for plane, limit in limits_by_slot(self._buffer).items() if plane != LOAD}
-            self.head_counts.learn(outlook.servers.origin // self._step, limits)
+        self.head_counts.learn(outlook.servers.origin // self._step)
         self.pools = list(self._fleet.pools(now, self.head_counts.by_slot(), self.controls.pins))
-        plans = [
-            self._plan_pool(now, pool, outlook)
-            for pool in self.pools
-            if pool.capacity or pool.settings.limits
-        ]
+        self.limited = limited_metrics(self._buffer, self.pools, outlook)
+        prospects = self._prospects(now, outlook) if self.limited else None
+        planned = (pool for pool in self.pools if pool.capacity or pool.settings.limits)
+        plans = [self._plan_pool(now, pool, prospects) for pool in planned]
         self.ledger.close(
             [action for plan in plans for action in plan.actions], {plan.pool for plan in plans}
         )
@@ -90,7 +100,12 @@ class Planner:
             self._sizers[pool] = Sizer(self._step)
         return self._sizers[pool]
 
-    def _plan_pool(self, now: int, pool: Pool, outlook: Outlook) -> PoolPlan:
+    def _prospects(self, now: int, outlook: Outlook) -> Prospects:
+        ahead = (outlook.servers, len(self._buffer.roster), self._admission.window)
+        warnings = self._lookout.warnings(now, self.limited)
+        return Prospects(warnings, growth(*ahead), np.maximum(growth(*ahead, MOVE_WARINESS), 0))
+
+    def _plan_pool(self, now: int, pool: Pool, prospects: Prospects | None) -> PoolPlan:
         paused = self.controls.pauses(pool.name)
         plan = PoolPlan(pool.name, pool.blind, paused, current=pool.count.servers, capacity=pool.capacity)
         if pool.blind:
@@ -101,7 +116,7 @@ class Planner:
             plan.notes.append(Note("no_capacity", "No capacity is set, and no head count is learned yet."))
         elif pool.settings.kind != "persistent":
             plan = self._with_size(now, pool, plan)
-        return self._with_servers(now, pool, plan, outlook) if pool.has_servers else plan
+        return self._with_servers(now, pool, plan, prospects) if prospects and pool.has_servers else plan
 
     def _with_size(self, now: int, pool: Pool, plan: PoolPlan) -> PoolPlan:
         sizer, settings = self._sizer(pool.name), pool.settings
@@ -124,33 +139,23 @@ class Planner:
             plan.actions.append(self.ledger.issue(now, pool, "scale", desired, reason, within=within))
         return replace(plan, desired=desired)
 
-    def _with_servers(self, now: int, pool: Pool, plan: PoolPlan, outlook: Outlook) -> PoolPlan:
+    def _with_servers(self, now: int, pool: Pool, plan: PoolPlan, prospects: Prospects) -> PoolPlan:
         names = [self._buffer.roster.names[slot] for slot in pool.slots.tolist()]
-        warnings = find_breaches(now, self._buffer, pool, outlook.servers, outlook.peaks)
-        plan = replace(plan, servers=names, limits=pool.limit, warnings=warnings)
+        plan = replace(plan, servers=names, limits=pool.limit, warnings=prospects.warnings.get(pool.name, []))
         for index in np.flatnonzero(pool.silent):
             plan.notes.append(Note("silent", f"{names[index]} has missed its reports of load.", names[index]))
         if not pool.capacity:
             return plan
         may_act = not plan.blind and not plan.paused
         to_drain = self._drain(now, pool, plan) if may_act else np.zeros(len(names), bool)
-        growth, wary = self._growth(outlook.servers, pool.slots)
         if pool.settings.steers_logins:
-            weights = self._admission.weights(now, pool, to_drain, growth)
+            weights = self._admission.weights(now, pool, to_drain, prospects.growth[pool.slots])
             plan = replace(plan, admission=weights)
             if not weights.any():
                 plan.notes.append(Note("no_room", "No server can take logins."))
         if may_act and pool.settings.moves:
-            self._move(now, pool, plan, pool.load + np.maximum(wary, 0), to_drain)
+            self._move(now, pool, plan, pool.load + prospects.wary_growth[pool.slots], to_drain)
         return plan
-
-    def _growth(self, forecast: Forecast, slots: Ints) -> Floats:
-        """The median change over one window, and a wary one, to be added to the latest readings."""
-        observed, median, wary = rows_of(forecast, slots)
-        window = self._admission.window
-        horizon = int(np.abs(forecast.horizons - window).argmin())
-        change = np.array([median[:, horizon], wary[:, horizon]]) - observed
-        return np.where(np.isfinite(change), change * min(1, window / forecast.horizons[horizon]), 0)
 
     def _drain(self, now: int, pool: Pool, plan: PoolPlan) -> Mask:
         if plan.desired is None or not pool.settings.drains:

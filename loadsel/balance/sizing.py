@@ -56,6 +56,7 @@ class Sizer:
         self._step = step
         self._sudden_low = 0.0  # a total under this at the next step would be a slump
         self._slump_at, self._slump = 0, Size(0, "")
+        self._resumed = 0  # the size that was held before a restart, whose wait begins again
         self._capacity: float | None = None
         self._forecast = _Expected(0, 0, 0, 0)
         self._promised: dict[int, tuple[float, float]] = {}  # medians and spreads, by the time they are for
@@ -71,7 +72,7 @@ class Sizer:
         """Take in a forecast of the pool's total, for each step of its lead."""
         if promised := self._promised.pop(origin, None):
             self.margin.judge(float(actual), *promised, self._capacity or settings.capacity)
-        if actual < self._sudden_low:
+        if actual < self._sudden_low and origin == self._forecast.origin + self._step:
             self._slump = Size(
                 self.last or 0, "Load fell suddenly, as after a crash, so players may soon be back."
             )
@@ -111,15 +112,18 @@ class Sizer:
         return max(sizes, key=lambda size: size.servers)
 
     def state(self) -> State:
-        plain = {"last": self.last, "slump": [self._slump_at, *self._slump]}
-        plain |= {"forecast": list(self._forecast), "wanted": [*map(list, self._wanted)]}
-        return {"margin": vars(self.margin).copy(), **plain}
+        """It holds no time of a plan, so that it changes at most once a step while the size stands."""
+        return {
+            "margin": vars(self.margin).copy(),
+            "last": self.last,
+            "held": self._wanted[0][1] if self._wanted else 0,
+            "slump": [self._slump_at, *self._slump],
+        }
 
     @classmethod
     def restored(cls, step: int, state: State) -> Self:
         sizer = cls(step)
-        sizer.margin, sizer.last = Margin(**state["margin"]), state["last"]
-        sizer._forecast, sizer._wanted = _Expected(*state["forecast"]), deque(map(tuple, state["wanted"]))
+        sizer.margin, sizer.last, sizer._resumed = Margin(**state["margin"]), state["last"], state["held"]
         sizer._slump_at, sizer._slump = state["slump"][0], Size(*state["slump"][1:])
         return sizer
 
@@ -140,6 +144,9 @@ class Sizer:
 
     def _slowly(self, now: int, pool: Pool, needed: Size) -> Size:
         wanted = self._wanted
+        if self._resumed:
+            wanted.append((now, self._resumed))
+            self._resumed = 0
         while wanted and (wanted[-1][1] <= needed.servers or wanted[-1][0] > now):
             wanted.pop()
         while wanted and wanted[0][0] <= now - pool.settings.shrink_after:

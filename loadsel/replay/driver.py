@@ -28,7 +28,7 @@ def replay(trace: Batch, settings: Settings, progress: Callable[[float], None] =
                 now = outlook.servers.origin
                 # With nothing to plan, once a block is enough to keep the latest readings current.
                 if engine.can_plan or now == last_step * settings.step:
-                    recording.add_plans(outlook, engine.plan(now, outlook))
+                    recording.add_plans(now, engine.plan(now, outlook))
             recording.end_block()
             if job := engine.refit_job():
                 engine.adopt(model := refit(job))

@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from loadsel.arrays import Floats, Ints
-from loadsel.balance.breaches import rows_of, watched_limits
-from loadsel.balance.fleet import Pool
+from loadsel.balance.limits import Limited, metric_of
 from loadsel.balance.outlook import Outlook
 from loadsel.balance.plan import PoolPlan
 from loadsel.engine import Engine
@@ -60,9 +59,10 @@ class Recording:
             self._pool_of = self._engine.buffer.roster.pool_of.copy()
         self._outlooks.append(outlook)
 
-    def add_plans(self, outlook: Outlook, plans: list[PoolPlan]) -> None:
-        now, rows = outlook.servers.origin, self._rows
-        pools = {pool.name: pool for pool in self._engine.planner.pools}
+    def add_plans(self, now: int, plans: list[PoolPlan]) -> None:
+        rows = self._rows
+        for metric in self._engine.planner.limited:
+            self._add_pressure(now, metric)
         for plan in plans:
             if plan.desired is not None:
                 rows["capacity"].append((plan.pool, now, plan.desired, plan.current, plan.capacity))
@@ -72,7 +72,6 @@ class Recording:
             ]
             if plan.servers:
                 self._limits.update(zip(plan.servers, plan.limits.tolist(), strict=True))
-                self._add_pressure(outlook, pools[plan.pool])
 
     def add_model(self, model: Model) -> None:
         ranked = enumerate(model.features, start=1)
@@ -93,19 +92,16 @@ class Recording:
             tables[name] = pa.concat_tables([from_rows, *self._tables[name]]).combine_chunks()
         return Replay(**tables, limits={name: limit for name, limit in self._limits.items() if limit > 0})
 
-    def _add_pressure(self, outlook: Outlook, pool: Pool) -> None:
-        for metric, plane, _, limit in watched_limits(self._engine.buffer, pool):
-            peak, _, _ = rows_of(outlook.peaks[plane] if plane else outlook.servers, pool.slots)
-            self._rows["pressure"] += [
-                (
-                    pool.name,
-                    self._roster.names[pool.slots[i]],
-                    metric,
-                    outlook.servers.origin,
-                    peak[i] / limit[i],
-                )
-                for i in np.flatnonzero((peak >= CLOSE * limit) & (limit > 0))
-            ]
+    def _add_pressure(self, now: int, metric: Limited) -> None:
+        names, slots = self._roster.names, metric.forecast.slots
+        # Cells are float32, so a reading exactly at its limit must be rounded alike.
+        shares = metric.forecast.observed / metric.limit[slots].astype(np.float32)
+        for slot, share in zip(
+            slots[shares >= CLOSE].tolist(), shares[shares >= CLOSE].tolist(), strict=True
+        ):
+            pool = names[self._roster.pool_of[slot]]
+            name = metric_of(self._engine.settings.pool(pool), metric.plane)
+            self._rows["pressure"].append((pool, names[slot], name, now, share))
 
     def _add_forecasts(self, table: str, forecasts: list[Forecast], horizons: Ints) -> None:
         """Keep the forecasts of the series that had a reading at the origin."""

@@ -131,3 +131,11 @@ def test_the_margin_delivers_the_shortage_that_was_asked_for(shortage):
         unserved += max(actual - 1000 - 30 * margin.spreads(shortage), 0)
         margin.judge(actual, 1000, 30, None)
     assert unserved / demand.sum() == pytest.approx(shortage, rel=0.25)
+
+
+def test_a_restart_does_not_cut_the_wait_short():
+    before, after = Game(totals=True), Game(totals=True)
+    before.play(20, all=950)
+    after.engine.planner.restore(before.engine.planner.state())
+    after.now = before.now
+    assert [after.play(minutes, all=450).desired for minutes in (5, 20)] == [10, 5]

@@ -3,6 +3,7 @@ import pytest
 
 from loadsel.balance.breaches import time_to_breach
 from loadsel.balance.head_counts import breaching_load
+from loadsel.balance.limits import Limited
 from loadsel.errors import InputError
 from loadsel.forecast.track import Forecast
 from loadsel.telemetry.batch import make_batch
@@ -14,8 +15,20 @@ from tests.support import settings
 def test_the_time_to_a_breach_lies_on_a_line_through_the_forecasts():
     path = np.array([[40.0, 60], [20, 30], [60, 60]])
     forecast = Forecast(0, np.array([10, 30]) * MINUTE, np.arange(3), path[:, 0], path, path)
-    within = time_to_breach(0, np.array([30, 20, 55, 70]), np.full(4, 50), forecast, np.arange(4))
+    within = time_to_breach(0, Limited("tick_ms", np.full(4, 50), np.array([30, 20, 55, 70]), forecast), [])
     np.testing.assert_array_equal(within, [20 * MINUTE, np.nan, 0, 0])
+
+
+def test_a_warning_lasts_until_even_the_upper_bound_is_safe():
+    median, upper = np.full((2, 1), 40.0), np.full((2, 1), 52.0)
+    forecast = Forecast(0, np.array([60 * MINUTE]), np.arange(2), median[:, 0], median, upper)
+    within = time_to_breach(0, Limited("tick_ms", np.full(2, 50), median[:, 0], forecast), warned=[1])
+    np.testing.assert_allclose(within, [np.nan, 50 * MINUTE])
+
+
+def test_a_limit_on_load_is_a_head_count():
+    plan = Game(limit=["players=60"]).play(a=70, b=10)
+    assert (plan.warnings, plan.limits.tolist()) == ([("a", "players", 60, 0, None)], [60, 60])
 
 
 def test_a_limit_needs_no_capacity_and_names_the_crowded_zone():

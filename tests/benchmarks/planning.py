@@ -1,4 +1,7 @@
-"""The planner's moves beside the optimum, and its CPU time beside Meta's rebalancer, if that is installed."""
+"""The planner's moves beside the optimum, and its CPU time beside Meta's rebalancer.
+
+The peer needs Python 3.12 and `pip install rebalancer`; without it, its columns stay empty.
+"""
 
 import time
 from importlib.util import find_spec
@@ -55,9 +58,7 @@ def main():
     random = np.random.default_rng(0)
     problems = [problem(random) for _ in range(PROBLEMS)]
     gaps = [most_relief(*p) - transport(dict(p[0]), dict(p[1]), *p[2:]).total() for p in problems]
-    print(
-        f"{gaps.count(0)} of {PROBLEMS} small pools at the optimum of HiGHS; worst gap {max(gaps)} players\n"
-    )
+    print(f"{gaps.count(0)} of {PROBLEMS} small pools at HiGHS's optimum; worst gap {max(gaps)}\n")
     print(
         f"{'Servers':>8}{'Pools':>7}{'Excess':>8}{'loadsel s':>11}{'moved':>8}{'rebalancer s':>14}{'moved':>8}"
     )
