@@ -6,11 +6,11 @@ class InputError(ValueError):
 
 
 class LimitError(InputError):
-    """Input is past a documented limit. It is counted under `reason`."""
+    """Input is past a documented limit. It is counted under `reason`; `refused` counts samples."""
 
-    def __init__(self, reason: str, message: str) -> None:
+    def __init__(self, reason: str, message: str, refused: int = 0) -> None:
         super().__init__(message)
-        self.reason = reason
+        self.reason, self.refused = reason, refused
 
 
 class TooLargeError(LimitError):

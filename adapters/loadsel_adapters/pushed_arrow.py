@@ -23,13 +23,14 @@ def read_arrow_rows(body: bytes) -> pa.Table:
     except struct.error:
         raise ValueError("the Arrow stream is damaged") from None
     reader = pa.ipc.open_stream(body, options=pa.ipc.IpcReadOptions(use_threads=False))
-    for field in reader.schema:
+    others = [(n, field) for n, field in enumerate(reader.schema) if not pa.types.is_primitive(field.type)]
+    for _, field in others:
         kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
         if kind.num_fields or pa.types.is_dictionary(kind):
             raise LimitError("nesting", f"{field.name:.60}: give numbers or text, not {field.type!s:.60}")
     rows = reader.read_all()
     check_table_size(rows.num_rows, rows.num_columns)
-    text = sum(_shared_text_size(chunk) for column in rows.columns for chunk in column.chunks)
+    text = sum(_shared_text_size(chunk) for n, _ in others for chunk in rows[n].chunks)
     check_body_size(text // 4)  # names repeat, so allow them more
     rows.validate(full=True)
     return rows

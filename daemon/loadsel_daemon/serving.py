@@ -1,10 +1,8 @@
 """The daemon's life, from opening its state to a clean stop."""
 
 import asyncio
-import gc
 import logging
 import signal
-import sys
 from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack, ExitStack, closing
 
@@ -17,6 +15,7 @@ from loadsel_daemon.listening import Listener
 from loadsel_daemon.refusals import RefusalError
 from loadsel_daemon.service import Service, log
 from loadsel_daemon.state.store import Store
+from loadsel_daemon.tuning import tune_process
 
 Feed = Callable[[Service], Coroutine[None, None, None]]  # a source of samples that runs until it is cancelled
 
@@ -28,27 +27,13 @@ def serve(config: Config, *feeds: Feed, durable: bool = True) -> None:
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     log.setLevel(logging.INFO)
     listener = Listener(config)
-    _tune_interpreter()
+    tune_process()
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits(1))  # the game servers need the other cores
         store = stack.enter_context(closing(Store(config.state, config))) if durable else None
         if store:
             log.info("Keeping state in %s", store.folder.path)
         asyncio.run(_serve(Service(config, store=store), listener, feeds))
-
-
-def _tune_interpreter() -> None:
-    sys.setswitchinterval(0.001)  # the event loop waits this long for a busy thread, several times a request
-    gc.freeze()  # a full collection stops every thread, and is short if it skips the modules
-    sys.meta_path.insert(0, _WithoutPandas())
-
-
-class _WithoutPandas:
-    """If pandas is installed, pyarrow loads it in order to recognise its types. That costs 40 MiB."""
-
-    def find_spec(self, name: str, path: object, target: object = None) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError("the daemon does without pandas", name=name)
 
 
 async def _serve(service: Service, listener: Listener, feeds: tuple[Feed, ...]) -> None:

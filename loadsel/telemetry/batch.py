@@ -72,21 +72,21 @@ def name_codes(names: pa.DictionaryArray) -> Ints:
     indices = names.indices
     if indices.null_count == len(indices):
         return np.full(len(indices), -1, np.int32)
-    return np.asarray(indices.fill_null(-1) if indices.null_count else indices)
+    return np.asarray(indices.fill_null(pa.scalar(-1, indices.type)) if indices.null_count else indices)
 
 
 def used_names(names: pa.DictionaryArray) -> Mask:
     """Which entries of the column's dictionary some row has."""
     used = np.zeros(len(names.dictionary) + 1, bool)
-    if len(names.dictionary):
-        used.put(name_codes(names), True)
+    if len(used) > 1:
+        used[name_codes(names).astype(np.intp)] = True
     return used[:-1]
 
 
 def trimmed(batch: Batch) -> Batch:
     """The batch without the names that none of its samples has."""
     for index, column in enumerate(batch.columns):
-        if column.type == NAME and not (used := used_names(column)).all():
+        if isinstance(column, pa.DictionaryArray) and not (used := used_names(column)).all():
             indices = pa.array(np.cumsum(used, dtype=np.int32) - np.int32(1)).take(column.indices)
             names = pa.DictionaryArray.from_arrays(indices, column.dictionary.filter(used))
             batch = batch.set_column(index, SCHEMA.field(index), names)

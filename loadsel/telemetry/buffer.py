@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -62,7 +63,7 @@ class Buffer:
         slots = self.roster.enrol(batch)
         samples = Samples(
             self._with_roles(self.metrics.codes(batch["metric"]), slots),
-            slots,
+            slots.astype(np.int32),
             self.zones.codes(batch["zone"]),
             *(np.asarray(batch[name]) for name in ("time", "value", "kind")),
         )
@@ -99,7 +100,7 @@ class Buffer:
         """Fold what is late, and give the cells that the open steps would have if they closed now."""
         self.fold_late()
         rates = (counters_to_rates(samples, self._counters)[0] for samples in in_groups(self.unfolded.parts))
-        planes = [cells for samples in rates for cells in self._cells(samples)]
+        planes = [cells for samples in rates for cells in self._cells(samples.in_order())]
         return list(sheets_from_cells(planes, self.roster, self.settings))
 
     def demand(self, slots: Ints, steps: Ints) -> Floats:
@@ -147,11 +148,11 @@ class Buffer:
             "roster": self.roster.state(),
             "metrics": self.metrics.names,
             "zones": self.zones.names,
-            "roles": self._roles(),
+            "roles": self._roles,
             "latest": self.latest.state(),
             "unfolded": [samples._asdict() for samples in self.unfolded.parts],
             "counters": self._counters._asdict(),
-            "edges": self._edges.samples._asdict(),
+            "edges": [samples._asdict() for samples in self._edges.parts],
         }
 
     def restore(self, state: State) -> None:
@@ -171,10 +172,11 @@ class Buffer:
             samples = samples._replace(metric=self._with_roles(own, samples.slot), zone=zones[samples.zone])
             return samples.rows(own >= 0)
 
-        if state["roles"] == self._roles():
+        if state["roles"] == self._roles:
             self.latest.restore(state["latest"], zones)
         self._counters = restored(state["counters"])
-        self._edges.add(restored(state["edges"]), state["newest"])
+        for samples in map(restored, state["edges"]):
+            self._edges.add(samples, state["newest"])
         for samples in map(restored, state["unfolded"]):
             self.unfolded.add(samples)
             self.latest.add(samples)
@@ -185,6 +187,7 @@ class Buffer:
         self.skipped[reason] += int(bad.sum())
         return batch.filter(~bad)
 
+    @cached_property
     def _roles(self) -> dict[str, dict[str, str | None]]:
         """The metrics that are load and queue, by pool. The empty name stands for all other pools."""
         pools = dict(zip(["", *self.settings.pools], self.settings.every_pool, strict=True))
@@ -196,7 +199,7 @@ class Buffer:
     def _with_roles(self, metrics: Ints, slots: Ints) -> Ints:
         """Codes of metrics, with each pool's load and queue under their common names."""
         codes = metrics.copy()
-        for plane, names in self._roles().items():
+        for plane, names in self._roles.items():
             if any(names.values()):
                 wanted = self._code_by_slot(names)
                 codes[metrics == (wanted.take(slots) if len(names) > 1 else wanted[:1])] = self.metrics.code(
@@ -221,7 +224,7 @@ class Buffer:
             if samples.size and samples.time.min() <= closed * self.settings.step:
                 written += self._backfill(samples, closed)
             else:
-                written += self._write(self._cells(samples))
+                written += self._write(self._cells(samples.in_order()))
         loads = [cells.steps for cells in written if cells.plane == LOAD and len(cells.steps)]
         changed = (min(int(s.min()) for s in loads), max(int(s.max()) for s in loads)) if loads else None
         written += self.totals.update(changed)
@@ -232,8 +235,8 @@ class Buffer:
 
     def _backfill(self, samples: Samples, closed: int) -> list[Cells]:
         now = (self.grid.newest or 0) * self.settings.step
-        samples, reopened = self._edges.reopen(samples)
-        written = self._write(self._cells(samples), reopened)
+        samples, reopened = self._edges.reopen(samples, closed)
+        written = self._write(self._cells(samples := samples.in_order()), reopened)
         if late := [cells.rows(cells.steps <= closed) for cells in written if cells.samples.any()]:
             self._edges.note(samples, late, now)
             slots = np.flatnonzero(np.bincount(np.concatenate([cells.slots for cells in late])))
@@ -244,8 +247,8 @@ class Buffer:
             self.roster.kept_until[np.where(np.isin(pools, sessions), pools, slots)] = now + self._patience
         return written
 
-    def _cells(self, samples: Samples) -> list[Cells]:
-        samples = merge_zones(samples.in_order(), *self._zone_codes)
+    def _cells(self, ordered: Samples) -> list[Cells]:
+        samples = merge_zones(ordered, *self._zone_codes)
         return list(cells_of(samples, self.metrics.names, self.settings.step, self.watched))
 
     def _write(self, planes: list[Cells], reopened: Ints | None = None) -> list[Cells]:
@@ -270,7 +273,7 @@ class Buffer:
         self._counters = self._counters.rows(self._counters.time > now - max(DAY, self._patience))
         metrics = {*self._lasting_codes, *map(self.metrics.code, self.grid.metrics)}
         zones = set(self.latest.zones_in_use().tolist())
-        for samples in (*self.unfolded.parts, self._counters, self._edges.samples):
+        for samples in (*self.unfolded.parts, self._counters, *self._edges.parts):
             metrics.update(np.unique(samples.metric).tolist())
             zones.update(np.unique(samples.zone).tolist())
         self.metrics.keep_only(metrics)

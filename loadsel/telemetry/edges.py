@@ -4,60 +4,74 @@ A backfill may be cut into requests in the middle of a step. When the rest of th
 cell is made again from both parts.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from loadsel.arrays import Ints, Mask, is_among
+from loadsel.arrays import Ints, is_among, run_starts
 from loadsel.telemetry.cells import Cells
 from loadsel.telemetry.samples import Samples
 from loadsel.times import HOUR, step_of
 
-MOST_SAMPLES = 1 << 21
+MOST_SAMPLES, MOST_LOTS = 1 << 21, 64
+
+
+class _Lot(NamedTuple):
+    kept_at: int
+    samples: Samples  # in order, and with all that each of their cells has
 
 
 class Edges:
     def __init__(self, step: int) -> None:
-        self.samples = Samples.joined([])
         self._step = step
-        self._kept_at: Ints = np.empty(0, np.int64)
+        self._lots: list[_Lot] = []
 
-    def reopen(self, samples: Samples) -> tuple[Samples, Ints]:
-        """The samples, after those kept of the same cells, and the sorted keys of these cells."""
-        keys = self._keys(self.samples)
-        again = np.isin(keys, self._keys(samples)) if len(keys) else np.zeros(0, bool)
-        joined = Samples.joined([self.samples.rows(again), samples]) if again.any() else samples
-        self._keep(~again)
-        return joined, np.unique(keys[again])
+    @property
+    def parts(self) -> list[Samples]:
+        return [lot.samples for lot in self._lots]
 
-    def note(self, samples: Samples, backfilled: list[Cells], now: int) -> None:
-        """Keep the samples of the cells that lack a neighbour on either side."""
-        ends = []
-        for cells in backfilled:
-            keys = np.sort(cell_keys(cells.metric, cells.slots, cells.steps))
-            ends.append(keys[(np.diff(keys, prepend=-2) > 1) | (np.diff(keys, append=-2) != 1)])
-        self.add(samples.rows(is_among(self._keys(samples), np.sort(np.concatenate(ends)))), now)
+    def reopen(self, samples: Samples, closed: int) -> tuple[Samples, Ints]:
+        """The samples, after any kept for the same slots and steps, and the sorted keys of the cells of those."""
+        has_slot = np.append(np.bincount(samples.slot) > 0, False)
+        after = (step_of(int(samples.time.min()), self._step) - 1) * self._step
+        until = min(closed, step_of(int(samples.time.max()), self._step)) * self._step
+        taken, left = [], []
+        for kept_at, kept in self._lots:
+            again = has_slot.take(kept.slot, mode="clip") & (kept.time > after) & (kept.time <= until)
+            if again.any():
+                taken.append(kept.rows(again))
+            if not again.all():
+                left.append(_Lot(kept_at, kept.rows(~again)))
+        self._lots = left
+        keys = np.concatenate([np.empty(0, np.int64), *(self._cells_in(kept)[0] for kept in taken)])
+        return Samples.joined([*taken, samples]), np.sort(keys)
 
-    def add(self, samples: Samples, now: int) -> None:
-        self.samples = Samples.joined([self.samples, samples])
-        self._kept_at = np.append(self._kept_at, np.full(samples.size, now))
-        if self.samples.size > MOST_SAMPLES:  # part of a cell is worse than none, so whole cells go
-            keys = self._keys(self.samples)
-            self._keep(~np.isin(keys, keys[:-MOST_SAMPLES]))
+    def note(self, ordered: Samples, backfilled: list[Cells], now: int) -> None:
+        """Keep the samples of those cells that lack a neighbour on either side."""
+        keys = np.sort(np.concatenate([cell_keys(c.metric, c.slots, c.steps) for c in backfilled]))
+        ends = keys[(np.diff(keys, prepend=-2) != 1) | (np.diff(keys, append=-2) != 1)]
+        keys, counts = self._cells_in(ordered)
+        self.add(ordered.rows(is_among(keys, ends).repeat(counts)), now)
+
+    def add(self, ordered: Samples, now: int) -> None:
+        if ordered.size:
+            self._lots.append(_Lot(now, ordered))
+        while len(self._lots) > MOST_LOTS or sum(lot.samples.size for lot in self._lots) > MOST_SAMPLES:
+            del self._lots[0]
 
     def expire(self, now: int, slots: Ints) -> None:
-        if self.samples.size:
-            is_recent = np.abs(now - self._kept_at) <= max(HOUR, 2 * self._step)
-            self._keep(is_recent & ~np.isin(self.samples.slot, slots))
+        recent = [lot for lot in self._lots if abs(now - lot.kept_at) <= max(HOUR, 2 * self._step)]
+        self._lots = [_Lot(kept_at, kept.without(slots)) for kept_at, kept in recent]
 
-    def _keep(self, which: Mask) -> None:
-        if not which.all():
-            self.samples, self._kept_at = self.samples.rows(which), self._kept_at[which]
-
-    def _keys(self, samples: Samples) -> Ints:
-        return cell_keys(samples.metric, samples.slot, step_of(samples.time, self._step))
+    def _cells_in(self, ordered: Samples) -> tuple[Ints, Ints]:
+        """The key and the length of each run of samples that share a cell."""
+        steps = step_of(ordered.time, self._step)
+        starts = run_starts(ordered.metric, ordered.slot, steps)
+        keys = cell_keys(ordered.metric[starts], ordered.slot[starts], steps[starts])
+        return keys, np.diff(starts, append=ordered.size)
 
 
 def cell_keys(metrics: Ints | int, slots: Ints, steps: Ints) -> Ints:
     """One number for each cell. Those of neighbouring steps differ by one."""
-    return np.asarray(
-        (np.asarray(metrics, np.int64) << 48) + (slots.astype(np.int64) << 26) + steps % (1 << 26)
-    )
+    series = (np.asarray(metrics, np.int64) << 22) + slots
+    return np.asarray((series << 26) + steps % (1 << 26))

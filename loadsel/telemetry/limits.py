@@ -13,6 +13,7 @@ from loadsel.errors import LimitError, TooLargeError
 from loadsel.telemetry.batch import FACTS, Batch, name_codes, trimmed
 from loadsel.telemetry.buffer import Buffer
 from loadsel.telemetry.grid import CELL_BYTES, SHALLOWEST
+from loadsel.telemetry.planes import is_derived
 from loadsel.telemetry.rows import POOL, SERVER, TIMESTAMP, ZONE
 from loadsel.times import MINUTE, format_duration
 
@@ -23,9 +24,7 @@ MOST_SERVERS, MOST_POOLS, MOST_METRICS, MOST_ZONES = 100_000, 5_000, 2_000, 200_
 CLOCK_SKEW = 10 * MINUTE
 
 METRIC = "metric"
-_RESERVED = (
-    f"^(:|({TIMESTAMP}|{SERVER}|{POOL}|{ZONE})$)"  # the buffer's own planes, and a trace's own columns
-)
+_RESERVED = (TIMESTAMP, SERVER, POOL, ZONE)  # a trace's own columns
 
 
 class Breach(NamedTuple):
@@ -34,7 +33,9 @@ class Breach(NamedTuple):
     samples: Mask
 
     def error(self, refused: int, stored: int) -> LimitError:
-        return LimitError(self.reason, f"{self.message} ({refused:,} samples refused, {stored:,} stored)")
+        return LimitError(
+            self.reason, f"{self.message} ({refused:,} samples refused, {stored:,} stored)", refused
+        )
 
 
 def check_body_size(size: int) -> None:
@@ -83,9 +84,9 @@ def _name_breaches(batch: Batch, buffer: Buffer) -> Iterator[Breach]:
         if len(names) and (long := np.asarray(pc.binary_length(names)) > LONGEST_NAME).any():
             problem = f"{names[long.argmax()].as_py()[:40]!r}... is over {LONGEST_NAME} bytes; shorten it"
             yield Breach("name_length", f"{field}: {problem}", _having(batch[field], long))
-    names = batch[METRIC].dictionary
-    if (reserved := np.asarray(pc.match_substring_regex(names, _RESERVED))).any():
-        problem = f"{names[reserved.argmax()].as_py()[:40]!r} is a name that loadsel uses; rename it"
+    names = batch[METRIC].dictionary.to_pylist()
+    if (reserved := np.array([is_derived(name) or name in _RESERVED for name in names], bool)).any():
+        problem = f"{names[reserved.argmax()][:40]!r} is a name that loadsel uses; rename it"
         yield Breach("reserved_name", f"{METRIC}: {problem}", _having(batch[METRIC], reserved))
 
 

@@ -91,11 +91,13 @@ class Roster:
         self.pools = {self.names[slot]: slot for slot in np.flatnonzero(self.is_pool).tolist()}
 
     def _slots(self, names: pa.DictionaryArray, known: dict[str, int]) -> Ints:
-        slots = np.full(len(names.dictionary) + 1, FREE, np.int32)
+        if not len(names.dictionary):
+            return np.full(len(names), FREE)
+        slots = np.full(len(names.dictionary) + 1, FREE)  # as wide as an index, which saves converting it
         used = np.flatnonzero(used_names(names))
+        every = names.dictionary if len(used) == len(names.dictionary) else names.dictionary.take(used)
         slots[used] = [
-            known[name] if name in known else self._slot(name, known)
-            for name in names.dictionary.take(used).to_pylist()
+            known[name] if name in known else self._slot(name, known) for name in every.to_pylist()
         ]
         return np.asarray(slots.take(name_codes(names)))
 

@@ -7,11 +7,22 @@ import pyarrow.compute as pc
 from loadsel.arrays import Ints
 from loadsel.errors import InputError
 from loadsel.settings import Settings
-from loadsel.telemetry.batch import CAPACITY, COUNTER, GAUGE, STATE, STATES, Batch, as_names, make_batch
+from loadsel.telemetry.batch import (
+    CAPACITY,
+    COUNTER,
+    GAUGE,
+    STATE,
+    STATES,
+    Batch,
+    as_names,
+    make_batch,
+    name_codes,
+)
 from loadsel.times import SECOND
 
 TIMESTAMP, SERVER, POOL, ZONE = "timestamp", "server", "pool", "zone"
 UTC_TIME = pa.timestamp("ms", "UTC")
+_FLOAT = pa.float64()
 _LAST_SECOND = 10**11  # the year 5138: anything larger is in a finer unit
 
 
@@ -28,20 +39,28 @@ def batch_from_rows(rows: pa.Table, settings: Settings, now: int | None = None) 
     if (pool := _pools(rows, settings.pool_by)) is not None:
         _check_one_pool_each(server, pool, times)
 
-    values = np.concatenate([np.asarray(column) for column in metrics.values()])
-    cells = np.flatnonzero(~np.isnan(values))
-    metric, row = np.divmod(cells, max(1, len(rows)))
+    values = pa.chunked_array(
+        [chunk for column in metrics.values() for chunk in column.chunks], pa.float64()
+    ).to_numpy()
+    known = ~np.isnan(values)
+    cells = slice(None) if known.all() else known
+    metric = np.arange(len(metrics), dtype=np.int32).repeat(len(rows))[cells]
     kinds = np.array([COUNTER if name in settings.counter else GAUGE for name in metrics], np.int8)
 
     def for_each_sample(label: pa.ChunkedArray | None) -> pa.DictionaryArray | None:
-        return None if label is None else as_names(label, len(rows)).take(row)
+        if label is None:
+            return None
+        names = as_names(label, len(rows))
+        codes = np.tile(name_codes(names), len(metrics))[cells]
+        indices = pa.array(codes, mask=codes < 0 if names.null_count else None)
+        return pa.DictionaryArray.from_arrays(indices, names.dictionary, safe=False)
 
     return make_batch(
         server=for_each_sample(server),
-        metric=pa.DictionaryArray.from_arrays(metric.astype(np.int32), pa.array(list(metrics))),
-        time=times[row],
+        metric=pa.DictionaryArray.from_arrays(metric, pa.array(list(metrics)), safe=False),
+        time=np.tile(times, len(metrics))[cells],
         value=values[cells],
-        kind=kinds[metric],
+        kind=kinds.repeat(len(rows))[cells],
         pool=for_each_sample(pool),
         zone=for_each_sample(_label(rows, ZONE)),
     )
@@ -52,10 +71,12 @@ def row_times(rows: pa.Table, now: int | None = None) -> Ints:
     column = rows[TIMESTAMP] if TIMESTAMP in rows.column_names else pa.nulls(len(rows))
     advice = "give Unix seconds, or RFC 3339 as in 2026-03-01T18:00:00Z"
     if _is_number(column.type):
-        seconds = column.cast(pa.float64(), safe=False)
-        if not pc.all(pc.less(pc.abs(seconds), _LAST_SECOND), min_count=0).as_py():
-            raise InputError(f"{TIMESTAMP}: {pc.max(seconds).as_py():.0f} is not in seconds; {advice}")
-        times = pc.round(pc.multiply(seconds, SECOND)).cast(pa.int64())
+        seconds = column.cast(_FLOAT, safe=False).to_numpy()
+        missing = column.is_null().to_numpy() if column.null_count else None
+        seconds = seconds if missing is None else np.where(missing, 0, seconds)
+        if not (is_sane := np.abs(seconds) < _LAST_SECOND).all():
+            raise InputError(f"{TIMESTAMP}: {seconds[is_sane.argmin()]:.15g} is not in seconds; {advice}")
+        times = pa.array(np.rint(seconds * SECOND).astype(np.int64), mask=missing)
     else:
         try:
             if not pa.types.is_timestamp(column.type):
@@ -65,7 +86,7 @@ def row_times(rows: pa.Table, now: int | None = None) -> Ints:
             raise InputError(f"{TIMESTAMP}: some values are not times; {advice}") from None
     if times.null_count and now is None:
         raise InputError(f"{TIMESTAMP}: every row needs one; {advice}")
-    return np.asarray(times.fill_null(now or 0))
+    return np.asarray(times.fill_null(now) if times.null_count else times)
 
 
 def _is_number(kind: pa.DataType) -> bool:
@@ -80,7 +101,8 @@ def _label(rows: pa.Table, name: str) -> pa.ChunkedArray | None:
         text = rows[name].cast(pa.string())
     except pa.ArrowException:
         raise InputError(f"{name}: give text, not {rows[name].type}") from None
-    return pc.if_else(pc.equal(text, ""), None, text)
+    is_given = pc.binary_length(text).cast(pa.bool_())
+    return text if pc.all(is_given).as_py() else pc.if_else(is_given, text, pa.scalar(None, pa.string()))
 
 
 def _pools(rows: pa.Table, pool_by: tuple[str, ...]) -> pa.ChunkedArray | None:
@@ -112,7 +134,9 @@ def _metrics(rows: pa.Table, settings: Settings) -> dict[str, pa.ChunkedArray]:
     for name, column in zip(rows.column_names, rows.columns, strict=True):
         if name in labels:
             continue
-        if _is_number(column.type) or pa.types.is_boolean(column.type) or pa.types.is_null(column.type):
+        if column.type == _FLOAT:
+            metrics[name] = column
+        elif _is_number(column.type) or pa.types.is_boolean(column.type) or pa.types.is_null(column.type):
             metrics[name] = column.cast(pa.float64(), safe=False)
         elif name in numbers or pa.types.is_nested(column.type):
             raise InputError(f"{name}: give a number, not {column.drop_null()[:1].to_pylist()!r:.60}")

@@ -37,8 +37,11 @@ class Samples(NamedTuple):
         return len(self.time)
 
     def rows(self, which: Ints | Mask) -> Self:
-        which = np.flatnonzero(which) if which.dtype == bool else which
-        return type(self)(*(column.take(which) for column in self))
+        if which.dtype == bool:
+            if which.all():
+                return self
+            which = np.flatnonzero(which)
+        return type(self)(*(column.take(which, mode="wrap") for column in self))
 
     def without(self, slots: Ints) -> Self:
         return self.rows(~np.isin(self.slot, slots)) if self.size else self
@@ -96,6 +99,8 @@ class Vocabulary:
 
     def codes(self, names: pa.DictionaryArray) -> Ints:
         """The number of each row's name, or -1 for null."""
+        if not len(names.dictionary):
+            return np.full(len(names), -1, np.int32)
         return np.asarray(self.table(names.dictionary.to_pylist()).take(name_codes(names)))
 
     def keep_only(self, codes: set[int]) -> None:
