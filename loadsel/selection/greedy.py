@@ -82,6 +82,6 @@ def _penalising_redundancy(
     chosen = [int(gain.argmax())]
     while len(chosen) < wanted:
         gain[chosen[-1]] = -np.inf
-        redundancy += information.mutual(chosen[-1])
+        redundancy += information.mutual(chosen[-1], information.features)
         chosen.append(int(settled(gain - weight(len(chosen)) * redundancy).argmax()))
     return followed_by_the_rest(np.array(chosen), information.relevance), wanted

@@ -44,7 +44,7 @@ class IGRFE(BinnedSelector):
         # Each pair's gain is added once and taken away once. Storing the pairs would take gigabytes.
         alive, totals, dropped = np.flatnonzero(informative), np.zeros(count), list[int]()
         for place, feature in enumerate(alive[:-1]):
-            later = slice(feature + 1, None) if len(alive) == count else alive[place + 1 :]
+            later = alive[place + 1 :]
             gains = information.interaction(feature, later)
             totals[feature] += gains.sum()
             totals[later] += gains

@@ -41,8 +41,10 @@ def test_measures_match_their_definitions(seed, rows, classes):
     x, y = discrete(seed, rows, 3, classes)
     information = Information(x.astype(np.uint8), y)
     assert information.relevance == pytest.approx([mi(g, y) for g in x.T], abs=1e-9)
-    assert information.mutual(0) == pytest.approx([mi(x[:, 0], g) for g in x.T], abs=1e-9)
-    assert information.relevance_given(0) == pytest.approx([given_mi(g, y, x[:, 0]) for g in x.T], abs=1e-9)
+    assert information.mutual(0, np.arange(3)) == pytest.approx([mi(x[:, 0], g) for g in x.T], abs=1e-9)
+    assert information.relevance_given(0, np.arange(3)) == pytest.approx(
+        [given_mi(g, y, x[:, 0]) for g in x.T], abs=1e-9
+    )
 
 
 @pytest.mark.parametrize(
