@@ -9,6 +9,7 @@
 """
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -46,6 +47,8 @@ def arrange(cells: Cells, path: Path, settings: FileSettings, unnamed: str) -> p
             raise cell_error(shown, table[name], None, "needs a name; fill it in, or remove the row")
     times = _times(table, settings)
     table = table.set_column(table.column_names.index(TIMESTAMP), TIMESTAMP, pa.array(times, UTC_TIME))
+    if not cells.is_typed or SERVER not in cells.table.column_names:
+        _check_rows_differ(table)
     table = _pivoted(table) if _METRIC in table.column_names else table
     measured = [n for n in table.column_names if n not in labels and not is_text(table[n])]
     if SERVER in table.column_names:
@@ -66,31 +69,28 @@ def stem_of(path: Path) -> str:
 
 def _with_usual_names(table: pa.Table, settings: FileSettings, unnamed: str) -> pa.Table:
     table = _with_date_and_time_joined(table) if not settings.time_column else table
+    table = _with_server_named(table, settings.server_column) if settings.server_column else table
     free, renamed = table.column_names, {}
 
-    def claim(role: str, usual: tuple[str, ...], given: str | None = None, flag: str = "") -> bool:
-        if given and given not in free:
-            raise InputError(f"{flag}: there is no column {given!r}; give one of {_listed(free)}")
+    def claim(role: str, usual: tuple[str, ...], given: str | None = None) -> bool:
+        _require(table, [given] if given else [], "--time-column")
         if header := given or (role if role in free else names.find(free, usual)):
             renamed[header] = role
             free.remove(header)
         return bool(header)
 
     dated = next((field.name for field in table.schema if pa.types.is_timestamp(field.type)), None)
-    if not claim(TIMESTAMP, names.TIME, settings.time_column, "--time-column") and not claim(
-        TIMESTAMP, (), dated
-    ):
+    if not claim(TIMESTAMP, names.TIME, settings.time_column) and not claim(TIMESTAMP, (), dated):
         raise InputError(
             f"no column has a usual name for times; pick one of {_listed(free)} with --time-column"
         )
     for name in (*settings.pool_by, POOL, ZONE, STATE, CAPACITY, *sorted(settings.named_metrics())):
-        if name not in (SERVER, settings.server_column):
+        if name != SERVER:
             claim(name, (names.plain(name),))
-    is_text_or_named = [n for n in free if is_text(table[n]) or names.plain(n) in names.SERVER[:5]]
-    server = settings.server_column or (
-        None if settings.columns else names.find(is_text_or_named, names.SERVER)
-    )
-    claim(SERVER, (), server, "--server-column")
+    if SERVER in free or not settings.columns:
+        # A typed column of numbers called `world` or `node` is more likely a metric.
+        could_name = [n for n in free if is_text(table[n]) or names.plain(n) in names.SERVER[:5]]
+        claim(SERVER, (), names.find(could_name, names.SERVER))
     if names.find(free, names.VALUE) and unnamed not in renamed.values():
         claim(_VALUE if claim(_METRIC, names.METRIC) else unnamed, names.VALUE)
     if settings.load == "players" and "players" not in renamed.values():
@@ -99,6 +99,38 @@ def _with_usual_names(table: pa.Table, settings: FileSettings, unnamed: str) -> 
     taken = set(renamed.values())
     kept = [n for n in table.column_names if n in renamed or not (n in taken or _is_index(n))]
     return table.select(kept).rename_columns([renamed.get(name, name) for name in kept])
+
+
+def _require(table: pa.Table, headers: Sequence[str], flag: str) -> None:
+    if absent := [header for header in headers if header not in table.column_names]:
+        raise InputError(
+            f"{flag}: there is no column {absent[0]!r}; give one of {_listed(table.column_names)}"
+        )
+
+
+def _with_server_named(table: pa.Table, headers: tuple[str, ...]) -> pa.Table:
+    _require(table, headers, "--server-column")
+    server = pc.binary_join_element_wise(*(tidy_names(table[header]) for header in headers), "/")
+    spent = {SERVER, *headers} if len(headers) == 1 else {SERVER}
+    return table.select([name for name in table.column_names if name not in spent]).append_column(
+        SERVER, server
+    )
+
+
+def _check_rows_differ(table: pa.Table) -> None:
+    """A few repeated rows are resends. Many are several servers that the chosen column cannot tell apart."""
+    keys = [TIMESTAMP, SERVER, POOL, ZONE, _METRIC]
+    distinct = _groups(table, keys).max() + 1
+    if 10 * (table.num_rows - distinct) <= table.num_rows:
+        return
+    others = [name for name in table.column_names if name not in keys]
+    for name in sorted(others, key=lambda name: not is_text(table[name])):
+        could_name = is_text(table[name]) or SERVER not in table.column_names or names.plain(name) == "port"
+        if could_name and 10 * (_groups(table, [*keys, name]).max() + 1 - distinct) > table.num_rows:
+            raise InputError(
+                f"rows with the same time and server differ in {name!r}; name the columns that tell servers "
+                "apart with --server-column, or call a column of a server's parts `zone`"
+            )
 
 
 def _is_index(header: str) -> bool:

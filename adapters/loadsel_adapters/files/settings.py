@@ -10,7 +10,9 @@ from loadsel_adapters.mapping.rules import MappingSettings
 
 class FileSettings(MappingSettings):
     time_column: Name | None = Field(None, description="The column of times, if it has no usual name.")
-    server_column: Name | None = Field(None, description="The column of servers, if it has no usual name.")
+    server_column: tuple[Name, ...] = Field(
+        (), description="A column that names the server, or is part of its name."
+    )
     columns: Literal["servers", "metrics"] | None = Field(
         None, description="With no column of servers, whether the columns are `servers` or one's `metrics`."
     )
