@@ -114,7 +114,7 @@ async def _otlp(request: web.Request) -> web.StreamResponse:
             await deliver(service, "otlp", mapped)
         except LimitError as error:  # the rest was stored
             service.health.refusals.labels(error.reason).inc()
-            why = str(error)
+            rejected, why = rejected + error.refused, str(error)
         return web.Response(body=otlp.success(is_json, rejected, why))
 
     response, problem = await _outcome(request, export)

@@ -1,6 +1,7 @@
 """Prometheus's text format, read by column. Labels are parsed only for series that are new."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -71,22 +72,26 @@ def parse_key(key: str) -> tuple[str, dict[str, str]] | None:
     """The name and labels of `name{label="value"}`. Either name may be quoted, as in Prometheus 3."""
     if not (match := _KEY.fullmatch(key)):
         return None
-    name, labels = match[1], {}
-    for label, value, stray in _LABEL.findall((match[2] or "").strip()):
-        if stray or (name and not label):
+    if not (inner := _braced(match[2] or "")) or (match[1] and inner[0]):
+        return None
+    return match[1] or inner[0], inner[1]
+
+
+@lru_cache(4096)  # many metrics have the same labels
+def _braced(text: str) -> tuple[str, dict[str, str]] | None:
+    labels = {}
+    for label, value, stray in _LABEL.findall(text.strip()):
+        if stray:
             return None
-        if label:
-            labels[_unquoted(label)] = _unquoted(value)
-        else:
-            name = _unquoted(value)
-    return name or labels.pop("__name__", ""), labels
+        labels[_unquoted(label) or "__name__"] = _unquoted(value)
+    return labels.pop("__name__", ""), {label: value for label, value in labels.items() if value}
 
 
 def series_of(key: bytes, target_labels: dict[str, str], types: dict[str, str]) -> Series | str:
     if not (parsed := parse_key(key.decode(errors="replace"))) or not parsed[0]:
         return MALFORMED
     name, labels = parsed
-    return prometheus_series(name, target_labels | {k: v for k, v in labels.items() if v}, types)
+    return prometheus_series(name, target_labels | labels, types)
 
 
 def _unquoted(text: str) -> str:

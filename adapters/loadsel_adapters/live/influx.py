@@ -82,11 +82,16 @@ def _series(key: bytes) -> Series | str:
     return Series(measurement, tags) if name == "value" else Series(f"{measurement}_{name}", tags, alias=name)
 
 
-@lru_cache(16)  # a line's fields come one after another
 def _head(head: bytes) -> tuple[str, dict[str, str]] | None:
-    measurement, *pairs = head.split(b",")
+    measurement, comma, rest = head.partition(b",")
+    tags = _tags(rest) if comma else {}
+    return (_text(measurement), tags) if measurement and tags is not None else None
+
+
+@lru_cache(16_384)  # a server's series have the same
+def _tags(written: bytes) -> dict[str, str] | None:
     tags: dict[str, str] = {}
-    for pair in pairs:
+    for pair in written.split(b","):
         tag, _, value = pair.partition(b"=")
         if tag and value:
             tags[_text(tag)] = _text(value)
@@ -94,7 +99,7 @@ def _head(head: bytes) -> tuple[str, dict[str, str]] | None:
             tags["realm"] += f",{_text(pair)}"
         else:
             return None
-    return (_text(measurement), tags) if measurement else None
+    return tags
 
 
 def _text(hidden: bytes) -> str:

@@ -4,7 +4,10 @@ In 1.0 nearly every time series is its labels and then one sample. The bytes of 
 series' key, so the samples of known series are read by column, and protobuf reads only the rest.
 """
 
+import re
 from collections.abc import Hashable
+from functools import lru_cache
+from itertools import compress
 from typing import Any, NamedTuple
 
 import cramjam
@@ -23,6 +26,10 @@ V1, V2 = "prometheus.WriteRequest", "io.prometheus.write.v2.Request"
 MOST_TYPES = 50_000
 _TYPES = {1: "counter", 2: "gauge", 3: "histogram", 5: "summary"}
 _LONG, _SHORT = 18, 9  # the bytes of a sample of this century, with a value and without: zero is left out
+_NAME_FIRST = re.compile(rb"\n[\x00-\x7f]\n\x08__name__\x12[\x00-\x7f]")
+_LONGEST_KEY = 1024
+
+_Described = tuple[str, dict[str, str]]  # a name, and the other labels
 
 
 class Written(NamedTuple):
@@ -68,7 +75,7 @@ class RemoteWrite:
         self._mapper, self._types = mapper, types
         self._known = mapper.catalog.rows
         self._rows = _Rows()
-        self._new: dict[Hashable, dict[str, str]] = {}  # the labels of series that are not known
+        self._new: dict[Hashable, _Described] = {}  # series that are not known
 
     def read(self, body: bytes, version: str, now: int) -> Written:
         rows = self._rows
@@ -76,7 +83,7 @@ class RemoteWrite:
             keys, time, value = (self._read_v1 if version == V1 else self._read_v2)(_unpacked(body))
         except (DecodeError, IndexError, cramjam.DecompressionError):
             raise InputError(f"body: this is not a snappy-compressed {version}; check Content-Type") from None
-        guessed = histograms_among({labels.get("__name__", "") for labels in self._new.values()})
+        guessed = histograms_among({name for name, _ in self._new.values()})
         self._learn({family: kind for family, kind in guessed.items() if family not in self._types})
         keys += rows.keys
         time, value = np.append(time, np.array(rows.times, np.int64)), np.append(value, rows.values)
@@ -90,16 +97,20 @@ class RemoteWrite:
         length, time, value = _last_samples(messages)
         # With no sample at its end, a message gets the empty key.
         keys = [message[:cut] for message, cut in zip(messages, (-length).tolist(), strict=True)]
-        is_read = np.fromiter(map(self._known.__contains__, keys), bool, len(keys)) & (length > 0)
+        is_read = np.fromiter(map(self._known.__contains__, keys), bool, len(keys))
         if is_read.all():
-            return keys, time, value
+            return list(keys), time, value
         for at in np.flatnonzero(~is_read).tolist():
+            if described := _split_key(keys[at]):
+                is_read[at], self._new[keys[at]] = True, described
+                continue
             series = MESSAGES["TimeSeries"].FromString(messages[at])
-            key = MESSAGES["TimeSeries"](labels=series.labels).SerializeToString()
+            # An empty key would be known, and so let any message pass for a sample of it.
+            key = MESSAGES["TimeSeries"](labels=series.labels).SerializeToString() or "unlabelled"
             self._rows.add(key, series)
             if key not in self._known:
-                self._new[key] = {label.name: label.value for label in series.labels}
-        return [keys[at] for at in np.flatnonzero(is_read).tolist()], time[is_read], value[is_read]
+                self._new[key] = _described(key)
+        return list(compress(keys, is_read.tolist())), time[is_read], value[is_read]
 
     def _read_v2(self, body: bytes) -> tuple[list[Hashable], Ints, Floats]:
         request = MESSAGES["RequestV2"].FromString(body)
@@ -108,9 +119,8 @@ class RemoteWrite:
             key = "\0".join(map(symbol, series.refs[:]))
             self._rows.add(key, series)
             if key not in self._known:
-                labels = self._new[key] = _labels(key)
-                name, kind = labels.get("__name__", ""), _TYPES.get(series.metadata.type)
-                if kind in ("counter", "gauge"):
+                name, _ = self._new[key] = _described(key)
+                if (kind := _TYPES.get(series.metadata.type)) in ("counter", "gauge"):
                     declared[name] = kind
         self._learn(declared)
         return [], np.empty(0, np.int64), np.empty(0)
@@ -124,8 +134,8 @@ class RemoteWrite:
 
     def _series(self, key: Hashable) -> Series | str:
         own = key.key if isinstance(key, _Native) else key
-        labels = dict(self._new.get(own) or _labels(own))
-        if not (name := labels.pop("__name__", "")):
+        name, labels = self._new.get(own) or _described(own)
+        if not name:
             return "it has no name"
         if isinstance(key, _Native):
             return Series(name, labels, is_counter=True, part=key.part)
@@ -136,11 +146,32 @@ def _reading_of(name: str, types: dict[str, str]) -> str:
     return repr(prometheus_series(name, {}, types))
 
 
-def _labels(key: Hashable) -> dict[str, str]:
+def _described(key: Hashable) -> _Described:
     if isinstance(key, str):
         words = key.split("\0")
-        return dict(zip(words[::2], words[1::2], strict=False))
-    return {label.name: label.value for label in MESSAGES["TimeSeries"].FromString(key).labels}
+        labels = dict(zip(words[::2], words[1::2], strict=False))
+    else:
+        labels = {label.name: label.value for label in MESSAGES["TimeSeries"].FromString(key).labels}
+    return labels.pop("__name__", ""), labels
+
+
+def _split_key(key: bytes) -> _Described | None:
+    """The quick way, for a short name followed by nothing but labels, which other series will share."""
+    if not (start := _NAME_FIRST.match(key)) or key[1] != key[13] + 12 or len(key) > _LONGEST_KEY:
+        return None
+    end = start.end() + key[13]
+    name, labels = key[start.end() : end], _only_labels(key[end:])
+    return (name.decode(), labels) if labels is not None and name.isascii() and end <= len(key) else None
+
+
+@lru_cache(16_384)
+def _only_labels(content: bytes) -> dict[str, str] | None:
+    try:
+        labels = MESSAGES["TimeSeries"].FromString(content).labels
+    except DecodeError:
+        return None
+    is_all = MESSAGES["TimeSeries"](labels=labels).ByteSize() == len(content)
+    return {label.name: label.value for label in labels} if is_all else None
 
 
 def _unpacked(body: bytes) -> bytes:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from loadsel.arrays import Array, Floats, Ints, Mask, run_starts
+from loadsel.telemetry.batch import as_names
 from loadsel_adapters.mapping.routing import Route, Router
 from loadsel_adapters.mapping.series import Readings
 
@@ -18,11 +19,26 @@ NONE = -1
 _NAMES = ("origin", "server", "metric", "pool", "zone", "host")
 _ROUTE = np.dtype(
     [(field, "i4") for field in _NAMES]
-    + [("group", "i8"), ("combine", "i1"), ("role", "i1"), ("is_counter", "?")]
+    + [("group", "i8"), ("role", "i1"), ("combine", "i1"), ("is_counter", "?")]
     + [("part", "f8"), ("scale", "f8"), ("least", "f8")]
 )
-_STATE = np.dtype([("leader", "i4"), ("members", "i4"), ("used", "i8"), ("born", "i8"), ("written", "i8")])
+_STATE = np.dtype(
+    [("leader", "i4"), ("members", "i4")] + [(f, "i8") for f in ("used", "born", "newest", "written")]
+)
+_UNHEARD = {"born": np.iinfo(np.int64).max, "newest": NONE, "written": 0, "times": NONE, "values": np.nan}
 _DROPPED = (NONE, NONE, NONE, 0, 0, 0, False, np.nan, 1, 0)  # and its metric is the reason
+
+
+class _Codes(dict[str | None, int]):
+    """Each name's position in a list, to which new names are added."""
+
+    def __init__(self, names: list[str]) -> None:
+        super().__init__({None: NONE} | {name: code for code, name in enumerate(names)})
+        self._names = names
+
+    def __missing__(self, name: str) -> int:
+        self._names.append(name)
+        return self.setdefault(name, len(self._names) - 1)
 
 
 class Catalog:
@@ -32,8 +48,7 @@ class Catalog:
         self._router = router
         self.rows: dict[Hashable, int] = {}
         self._leaders: dict[int, int] = {}
-        self._codes: dict[str | None, int] = {None: NONE}
-        self.names: list[str] = []
+        self._spell([])
         self._columns = {
             name: np.empty(0, kind[name]) for kind in (_ROUTE, _STATE) for name in kind.names or ()
         }
@@ -60,10 +75,11 @@ class Catalog:
     def remember(self, rows: Ints, time: Ints, value: Floats) -> None:
         """Keep samples in place of their series' oldest. A resent one takes the place that it had."""
         np.minimum.at(self["born"], rows, time)
-        again, place = np.nonzero(self["times"].take(rows, axis=0) == time[:, None])
-        if len(again):
+        if (time <= self["newest"][rows]).any():
+            again, place = np.nonzero(self["times"].take(rows, axis=0) == time[:, None])
             self["values"][rows[again], place] = value[again]
             rows, time, value = (np.delete(column, again) for column in (rows, time, value))
+        np.maximum.at(self["newest"], rows, time)
         place = self["written"][rows]
         np.add.at(self["written"], rows, 1)
         if (self["written"][rows] - place > 1).any():  # a series has several samples
@@ -73,14 +89,22 @@ class Catalog:
         cells = rows * RECENT + place % RECENT
         self["times"].ravel()[cells], self["values"].ravel()[cells] = time, value
 
-    def recall(self, rows: Ints) -> tuple[Ints, Ints, Floats]:
-        """The recent samples of these series, and of the others in their groups."""
+    def latest(self, rows: Ints) -> tuple[Ints, Floats, Floats]:
+        """Each series' newest time and its last two values. They are NaN if it last came out of order."""
+        last, before = (rows * RECENT + (self["written"][rows] - back) % RECENT for back in (1, 2))
+        time, values = self["times"].ravel()[last], self["values"].ravel()
+        return time, np.where(time == self["newest"][rows], values[last], np.nan), values[before]
+
+    def recall(self, rows: Ints, since: int) -> tuple[Ints, Ints, Floats]:
+        """The samples of these series and the others in their groups, from the third before `since`."""
         touched = np.zeros(len(self.rows), bool)
         touched[self["leader"][rows]] = True
-        members = np.flatnonzero(touched[self["leader"]])
-        filled = np.arange(RECENT) < self["written"][members, None]
-        times, values = (self[name].take(members, axis=0)[filled] for name in ("times", "values"))
-        return np.repeat(members, filled.sum(axis=1)), times, values
+        members = np.flatnonzero(touched.take(self["leader"]))
+        times = self["times"].take(members, axis=0)
+        oldest = np.sort(np.where(times < since, times, NONE), axis=1)[:, -3]
+        cells = np.flatnonzero(times >= np.maximum(oldest, 0)[:, None])
+        member, place = np.divmod(cells, RECENT)
+        return members[member], times.ravel()[cells], self["values"].ravel()[members[member] * RECENT + place]
 
     def expire(self, before: int) -> None:
         """Forget idle series, once they are enough to be worth the work, and the idlest of too many."""
@@ -100,26 +124,28 @@ class Catalog:
         pairs = (self[column][self["server"] == NONE].tolist() for column in ("metric", "origin"))
         return Counter((self.names[reason], self.names[name]) for reason, name in zip(*pairs, strict=True))
 
-    def code(self, name: str | None) -> int:
-        if (code := self._codes.get(name)) is None:
-            code = self._codes[name] = len(self.names)
-            self.names.append(str(name))
-        return code
-
     def spelled(self, codes: Ints) -> pa.DictionaryArray:
         """Codes as a column of names, whose dictionary has only those that it uses."""
         missing = codes == NONE
+        if missing.all():
+            return as_names(None, len(codes))
         encoded = pc.dictionary_encode(pa.array(codes, mask=missing if missing.any() else None))
         names = pa.array(map(self.names.__getitem__, np.asarray(encoded.dictionary).tolist()), pa.string())
         return pa.DictionaryArray.from_arrays(encoded.indices, names, safe=False)
 
+    def _spell(self, names: list[str]) -> None:
+        self.names = names
+        self.code: Callable[[str | None], int] = _Codes(names).__getitem__
+
     def _routed(self, readings: Readings, at: int) -> tuple[object, ...]:
         series = readings.describe(at)
         route: Route | str = series if isinstance(series, str) else self._router.route(series)
-        origin = self.code("" if isinstance(series, str) else series.alias or series.name)
+        code = self.code
+        origin = code("" if isinstance(series, str) else series.alias or series.name)
         if isinstance(route, str):
-            return origin, NONE, self.code(route), *_DROPPED
-        return origin, *map(self.code, route[:5]), *route[5:]
+            return origin, NONE, code(route), *_DROPPED
+        server, metric, pool, zone, host, group, role, treatment = route
+        return origin, code(server), code(metric), code(pool), code(zone), code(host), group, role, *treatment
 
     def _add(self, keys: list[Hashable], routes: Array) -> None:
         first, end = len(self.rows), len(self.rows) + len(keys)
@@ -130,7 +156,8 @@ class Catalog:
         self.rows.update(zip(keys, range(first, end), strict=True))
         for name in _ROUTE.names or ():
             self[name][first:] = routes[name]
-        self["born"][first:], self["written"][first:], self["times"][first:] = np.iinfo(np.int64).max, 0, NONE
+        for name, blank in _UNHEARD.items():
+            self[name][first:] = blank
         self._group(first)
 
     def _group(self, first: int) -> None:
@@ -146,7 +173,6 @@ class Catalog:
         used = np.unique(np.concatenate([[NONE], *(self[name] for name in _NAMES)]))
         for name in _NAMES:
             self[name][:] = np.searchsorted(used, self[name]) - 1
-        self.names = [self.names[code] for code in used[1:].tolist()]
-        self._codes = {None: NONE} | {name: code for code, name in enumerate(self.names)}
+        self._spell([self.names[code] for code in used[1:].tolist()])
         self._leaders = {}
         self._group(0)

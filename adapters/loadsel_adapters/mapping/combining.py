@@ -48,14 +48,49 @@ def combined(catalog: Catalog, rows: Ints, time: Ints, value: Floats, patience: 
 
     A part that is late holds its group back for `patience` of its intervals. After that it has ended.
     """
-    points = np.unique(_packed(catalog["leader"][rows], time))
-    old_rows, old_time, old_value = catalog.recall(rows)
+    is_whole, rated = _whole_reports(catalog, rows, time, value)
+    found = []
+    if is_whole.any():
+        points, point = np.unique(_packed(catalog["leader"][rows], time)[is_whole], return_inverse=True)
+        found += _readings(catalog, points, _Parts(point, rows[is_whole], rated[is_whole]))
+    if not is_whole.all():
+        rows, time, value = rows[~is_whole], time[~is_whole], value[~is_whole]
+        found += _readings(catalog, *_pieced_together(catalog, rows, time, value, patience))
+    return found
+
+
+def _whole_reports(catalog: Catalog, rows: Ints, time: Ints, value: Floats) -> tuple[Mask, Floats]:
+    """The usual case: a group's series all come at once, in order, with no reset. Also gives their rates."""
+    is_steady = ~np.isnan(value)
+    if (is_counter := catalog["is_counter"][rows]).any():
+        last_time, last, before = catalog.latest(rows)
+        is_steady &= ~is_counter | ((time > last_time) & (value >= last) & ~(last < before))
+        value = np.where(is_counter, (value - last) / ((time - last_time) / SECOND), value)
+    leaders = catalog["leader"][rows]
+    # Of the samples that write to one place, one wins, and the others can see that they differ from it.
+    scratch, position = np.empty(len(catalog.rows), np.int64), np.arange(len(rows))
+    scratch[rows] = position
+    is_steady &= scratch[rows] == position
+    scratch[leaders] = position
+    group = scratch[leaders]
+    is_steady &= time == time[group]
+    size, steady = np.bincount(group)[group], np.bincount(group, is_steady)[group]
+    return (size == steady) & (size == catalog["members"][leaders]), value
+
+
+def _pieced_together(
+    catalog: Catalog, rows: Ints, time: Ints, value: Floats, patience: float
+) -> tuple[Ints, _Parts]:
+    points = np.sort(_packed(catalog["leader"][rows], time))
+    points = points[run_starts(points)]
+    old_rows, old_time, old_value = catalog.recall(rows, int(time.min()))
     keys = _packed(np.concatenate([old_rows, rows]), np.concatenate([old_time, time]))
     order = np.argsort(keys, kind="stable")
     order = order[run_ends(run_starts(keys[order]), len(order))]
-    catalog.remember(rows, time, value)
-    parts = _parts(catalog, points, keys[order], np.concatenate([old_value, value])[order], patience)
+    return points, _parts(catalog, points, keys[order], np.concatenate([old_value, value])[order], patience)
 
+
+def _readings(catalog: Catalog, points: Ints, parts: _Parts) -> list[Points]:
     leaders, times = points >> TIME_BITS, points & _TIME_MASK
     how = catalog["combine"][leaders]
     count = np.bincount(parts.point, minlength=len(points))
@@ -77,7 +112,8 @@ def _packed(rows: Ints, time: Ints) -> Ints:
 def _parts(catalog: Catalog, points: Ints, keys: Ints, raw: Floats, patience: float) -> _Parts:
     rows, time = keys >> TIME_BITS, keys & _TIME_MASK
     is_first = np.diff(rows, prepend=NONE) != 0
-    is_born = time == catalog["born"][rows]
+    born = catalog["born"][rows]
+    is_born = (time == born) | (is_first & (time < born))
     value = _with_rates(keys, raw, catalog["is_counter"][rows], is_first)
     has_no_rate = np.isnan(value) & ~np.isnan(raw) & ~is_born
 
@@ -110,7 +146,7 @@ def _parts(catalog: Catalog, points: Ints, keys: Ints, raw: Floats, patience: fl
         doubtful[point[arrivals[after][point] <= points[point] + jitter]] = True
         # And what a series said before its oldest remembered sample is unknown.
         lost = is_first & ~is_born
-        since = np.searchsorted(points, starts[lost] - time[lost] + catalog["born"][rows[lost]])
+        since = np.searchsorted(points, starts[lost] - time[lost] + born[lost])
         edges = np.bincount(since, minlength=len(points) + 1) - np.bincount(
             first[lost], minlength=len(points) + 1
         )

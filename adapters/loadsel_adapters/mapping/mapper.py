@@ -13,7 +13,7 @@ from loadsel.telemetry.limits import CLOCK_SKEW
 from loadsel.times import MINUTE
 from loadsel_adapters.mapping.catalog import NONE, RECENT, Catalog
 from loadsel_adapters.mapping.combining import CARRY, Points, combined
-from loadsel_adapters.mapping.routing import Role, Router
+from loadsel_adapters.mapping.routing import PROXY, Router
 from loadsel_adapters.mapping.rules import MappingSettings
 from loadsel_adapters.mapping.series import SUM, Readings
 from loadsel_adapters.mapping.sharing import Audience
@@ -91,7 +91,7 @@ class Mapper:
         found = []
         if not is_plain.all():
             found = combined(catalog, rows[~is_plain], time[~is_plain], value[~is_plain], self._patience)
-        catalog.remember(*(column[is_plain & is_timely] for column in (rows, time, value)))
+        catalog.remember(rows[is_timely], time[is_timely], value[is_timely])
         rows, time, value = (column[is_plain & ~np.isnan(value)] for column in (rows, time, value))
         plain = Points(rows, catalog["metric"][rows], np.full(len(rows), NONE), time, value)
         return Points(*map(np.concatenate, zip(plain, *found, strict=True)))
@@ -99,7 +99,7 @@ class Mapper:
     def _batch(self, points: Points) -> Batch:
         catalog = self.catalog
         places = [catalog["server"][points.row], catalog["pool"][points.row], points.zone]
-        is_shared = catalog["role"][points.row] >= Role.PROXY
+        is_shared = catalog["role"][points.row] >= PROXY
         if is_shared.any():
             source, places = self._spread(points.row, is_shared, np.array(places))
             points = Points(*(column[source] for column in points))

@@ -1,10 +1,10 @@
 """Where one series goes. This runs once for a series, not for each sample."""
 
-import fnmatch
 import math
 import re
 from collections.abc import Callable, Iterable
 from enum import IntEnum
+from fnmatch import fnmatchcase, translate
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from loadsel_adapters.mapping.rules import MappingSettings, Rule
 from loadsel_adapters.mapping.series import WHOLE, Series
 
 SERVER_LABELS = (
-    *("server", "server_name", "gameserver", "k8s.pod.name", "instance", "service.instance.id"),
+    *("server_name", "gameserver", "k8s.pod.name", "instance", "service.instance.id"),
     *("host", "host.name", "hostname", "service.name"),
 )
 SLOTS = "max_players"  # stands in for capacity where none is set
@@ -33,11 +33,17 @@ class Combine(IntEnum):
     HISTOGRAM = 3
 
 
-class Role(IntEnum):
-    SIGNAL = 0
-    LOAD = 1
-    PROXY = 2
-    HOST = 3
+SIGNAL, LOAD, PROXY, HOST = range(4)  # the roles of a series; the last two are shared
+
+
+class Treatment(NamedTuple):
+    """What is done to a series' values."""
+
+    combine: int
+    is_counter: bool
+    part: float
+    scale: float
+    least: float
 
 
 class Route(NamedTuple):
@@ -47,95 +53,131 @@ class Route(NamedTuple):
     zone: str | None
     host: str | None
     group: int  # series that share it are parts of one reading
-    combine: Combine
-    role: Role
-    is_counter: bool
-    part: float
-    scale: float
-    least: float
+    role: int
+    treatment: Treatment
+
+
+class _Meaning(NamedTuple):
+    """What follows from a series' name, under one rule."""
+
+    rule: Rule
+    metric: str
+    treatment: Treatment
+
+
+class _Place(NamedTuple):
+    """What follows from a series' labels."""
+
+    server: str
+    pool: str | None
+    zone: str | None
+    host: str | None
+    load: str
+    takes_slots: bool
+    is_proxy: bool
+    source: int  # series from different sources are replicas, and are never added
+    zone_source: int
 
 
 class Router:
+    """Most series share their name with many others, and their labels too, so both halves are cached."""
+
     def __init__(self, settings: MappingSettings, keep_bookkeeping: bool = False) -> None:
         self._settings = settings
         self._named = {*settings.named_metrics(), CAPACITY, SLOTS}
         self._rules = [(_matcher([rule.match]), rule) for rule in settings.every_rule]
         self._is_bookkeeping = _matcher(() if keep_bookkeeping else _BOOKKEEPING)
         self._is_proxy = _matcher(settings.proxy)
-        self._is_replica_label = lru_cache(4096)(_matcher(settings.replica_label))
-        self._candidates = lru_cache(4096)(self._rules_for)
-        self._server_labels = (*settings.server_label, *SERVER_LABELS)
+        self._is_replica_label = _matcher(settings.replica_label)
         self._tracks_hosts = any(rule.host_wide for rule in settings.every_rule)
+        self._meanings = lru_cache(4096)(self._find_meanings)
+        self._place = lru_cache(16_384)(self._find_place)
 
     def route(self, series: Series) -> Route | str:
         """The route, or the reason why the series is dropped."""
-        labels = series.labels
-        rule = self._rule(series)
-        if isinstance(rule, str):
-            return rule
-        if not (server := self.server_of(labels, rule.server)):
+        name, labels, is_counter, alias, part = series
+        for meaning in self._meanings(name, is_counter, alias, part):
+            if isinstance(meaning, str):
+                return meaning
+            rule, metric, treatment = meaning
+            if not rule.where or all(fnmatchcase(labels.get(k, ""), want) for k, want in rule.where.items()):
+                break
+        if rule.drop:
+            return "a rule drops it"
+        if not (place := self._place(rule.server, rule.pool, rule.zone, *labels.items())):
             return NO_SERVER
-        pool = self._pool_of(labels, rule)
-        own = self._settings.pool(pool or DEFAULT_POOL)
-        metric, is_counter, part = self._meaning(series, rule)
-        if metric == SLOTS and own.capacity is None and own.load == "players":
+        if "quantile" in labels:
+            treatment = treatment._replace(combine=Combine.MAX)
+        if metric == SLOTS and place.takes_slots:
             metric = CAPACITY
-        role = Role.LOAD if metric == own.load else Role.HOST if rule.host_wide else Role.SIGNAL
-        if self._fronts_others(server, pool, labels):
+        role, zone, source = HOST if rule.host_wide else SIGNAL, None, place.source
+        if place.is_proxy:
             if metric in (SLOTS, CAPACITY):
                 return "a proxy has no capacity"
-            metric, role = f"proxy_{metric}", Role.PROXY
-        zone = (labels.get(rule.zone or self._settings.zone_label) or None) if role == Role.LOAD else None
-        # Zones add up even when each has a process, and so an instance, of its own.
-        source = [
-            i for i in labels.items() if self._is_replica_label(i[0]) and not (zone and i[0] == "instance")
-        ]
-        combine = Combine[rule.combine.upper()] if math.isnan(part) else Combine.HISTOGRAM
-        combine = Combine.MAX if "quantile" in labels else combine
-        group = hash((server, metric, pool, combine, rule.name or series.name, *sorted(source)))
-        host = _host_of(labels) if self._tracks_hosts else None
-        least = -math.inf if rule.least is None else rule.least
-        return Route(
-            server, metric, pool, zone, host, group, combine, role, is_counter, part, rule.scale, least
-        )
+            metric, role = f"proxy_{metric}", PROXY
+        elif metric == place.load:
+            role, zone, source = LOAD, place.zone, place.zone_source
+        group = hash((source, metric, treatment.combine, rule.name or name))
+        return Route(place.server, metric, place.pool, zone, place.host, group, role, treatment)
 
     def server_of(self, labels: dict[str, str], template: str | None = None) -> str | None:
         """The operator's own choice of label comes first, then a `server` label, then the rule's."""
-        for label in (*self._settings.server_label, "server", template) if template else ():
-            if name := _filled(label, labels):
-                return name
-        for label in self._server_labels:
-            if name := _filled(label, labels):
-                return name
-        return None
+        choices = (*self._settings.server_label, "server", *([template] if template else []), *SERVER_LABELS)
+        return next((name for choice in choices if (name := _filled(choice, labels))), None)
 
-    def _rules_for(self, name: str, alias: str) -> list[Rule]:
-        return [rule for matches, rule in self._rules if matches(name) or (alias and matches(alias))]
+    def _find_meanings(self, name: str, is_counter: bool, alias: str, part: float) -> list[_Meaning | str]:
+        """One for each rule that matches the name, and last the fate of a series that meets none."""
+        series = Series(name, {}, is_counter, alias, part)
+        rules = [rule for matches, rule in self._rules if matches(name) or (alias and matches(alias))]
+        last: _Meaning | str = self._meaning(series, _PLAIN)
+        if self._named.isdisjoint((name, alias)):
+            if self._settings.preset:
+                last = "no rule of the presets matches it"
+            elif self._is_bookkeeping(name):
+                last = "it is bookkeeping"
+        return [*(self._meaning(series, rule) for rule in rules), last]
 
-    def _rule(self, series: Series) -> Rule | str:
-        is_named = series.name in self._named or series.alias in self._named
-        for rule in self._candidates(series.name, series.alias):
-            if all(fnmatch.fnmatchcase(series.labels.get(k, ""), want) for k, want in rule.where.items()):
-                return "a rule drops it" if rule.drop else rule
-        if not is_named and self._settings.preset:
-            return "no rule of the presets matches it"
-        return "it is bookkeeping" if not is_named and self._is_bookkeeping(series.name) else _PLAIN
-
-    def _meaning(self, series: Series, rule: Rule) -> tuple[str, bool, float]:
-        """The metric's name, whether it counts up, and its part in a histogram."""
-        for name in (series.alias, series.name):
+    def _meaning(self, series: Series, rule: Rule) -> _Meaning:
+        own_names = (series.alias, series.name) if math.isnan(series.part) else (series.alias,)
+        metric, is_counter, part = rule.name or series.name, series.is_counter, series.part
+        if named := next((name for name in own_names if name in self._named), None):
             # The settings name it, so it keeps that name, and a suffix such as _total is no hint.
-            if name in self._named and (name == series.alias or math.isnan(series.part)):
-                return name, name in self._settings.counter or rule.kind == "counter", WHOLE
-        if rule.kind:
-            return rule.name or series.alias or series.name, rule.kind == "counter", WHOLE
-        return rule.name or series.name, series.is_counter, series.part
+            metric, is_counter, part = named, named in self._settings.counter or rule.kind == "counter", WHOLE
+        elif rule.kind:
+            metric, is_counter, part = rule.name or series.alias or series.name, rule.kind == "counter", WHOLE
+        combine = Combine[rule.combine.upper()] if math.isnan(part) else Combine.HISTOGRAM
+        least = -math.inf if rule.least is None else rule.least
+        return _Meaning(rule, metric, Treatment(combine.value, is_counter, part, rule.scale, least))
 
-    def _pool_of(self, labels: dict[str, str], rule: Rule) -> str | None:
+    def _find_place(
+        self, server_from: str | None, pool_from: str | None, zone_from: str | None, *pairs: tuple[str, str]
+    ) -> _Place | None:
+        labels = dict(pairs)
+        if not (server := self.server_of(labels, server_from)):
+            return None
+        pool = self._pool_of(labels, pool_from)
+        own = self._settings.pool(pool or DEFAULT_POOL)
+        zone = labels.get(zone_from or self._settings.zone_label) or None
+        replica = sorted(pair for pair in pairs if self._is_replica_label(pair[0]))
+        # Zones add up even when each has a process, and so an instance, of its own.
+        zone_replica = (pair for pair in replica if not zone or "instance" not in pair[0])
+        return _Place(
+            server,
+            pool,
+            zone,
+            host=_host_of(labels) if self._tracks_hosts else None,
+            load=own.load,
+            takes_slots=own.capacity is None and own.load == "players",
+            is_proxy=self._fronts_others(server, pool, labels),
+            source=hash((server, pool, *replica)),
+            zone_source=hash((server, pool, *zone_replica)),
+        )
+
+    def _pool_of(self, labels: dict[str, str], template: str | None) -> str | None:
         if self._settings.pool_by:
             parts = [labels.get(label, "") for label in self._settings.pool_by]
             return "/".join(parts) if all(parts) else None
-        return labels.get("pool") or (_filled(rule.pool, labels) if rule.pool else None)
+        return labels.get("pool") or (_filled(template, labels) if template else None)
 
     def _fronts_others(self, server: str, pool: str | None, labels: dict[str, str]) -> bool:
         # A proxy's exporter may also report on the servers behind it, under their names and its own job.
@@ -144,7 +186,7 @@ class Router:
 
 
 def _matcher(patterns: Iterable[str]) -> Callable[[str], object]:
-    return re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)").match
+    return re.compile("|".join(map(translate, patterns)) or "(?!)").match
 
 
 def _filled(template: str, labels: dict[str, str]) -> str | None:

@@ -5,7 +5,7 @@ import numpy as np
 from loadsel.arrays import Ints
 from loadsel.settings import DEFAULT_POOL
 from loadsel_adapters.mapping.catalog import NONE, Catalog
-from loadsel_adapters.mapping.routing import Role
+from loadsel_adapters.mapping.routing import LOAD, PROXY
 
 
 class Audience:
@@ -16,7 +16,7 @@ class Audience:
         self._hosts: dict[str, dict[str, int]] = {}
 
     def hear(self, catalog: Catalog, rows: Ints, now: int) -> None:
-        rows = rows[catalog["role"][rows] == Role.LOAD]
+        rows = rows[catalog["role"][rows] == LOAD]
         for pool in np.unique(catalog["pool"][rows]).tolist():
             self._pools[DEFAULT_POOL if pool == NONE else catalog.names[pool]] = now
         for row in np.unique(rows[catalog["host"][rows] != NONE]).tolist():
@@ -30,7 +30,7 @@ class Audience:
     def of(self, catalog: Catalog, row: int) -> list[tuple[int, int, int]]:
         """The codes of server, pool and zone under which to file a shared series."""
         server, pool, host = (int(catalog[column][row]) for column in ("server", "pool", "host"))
-        if catalog["role"][row] == Role.PROXY:
+        if catalog["role"][row] == PROXY:
             has_own = pool != NONE and catalog.names[pool] in self._pools
             # As zones, several proxies are averaged and do not overwrite each other.
             return [(NONE, each, server) for each in ([pool] if has_own else map(catalog.code, self._pools))]
