@@ -142,6 +142,4 @@ class Engine:
             controls=self.planner.controls,
             decisions=tuple(self.planner.ledger.log),
             model=self.forecaster.model,
-            accepted=self.buffer.accepted,
-            skipped=dict(self.buffer.skipped),
         )

@@ -22,8 +22,6 @@ class Snapshot:
     controls: Controls
     decisions: tuple[Action, ...]  # the latest that were issued, oldest first
     model: Model
-    accepted: int  # samples so far
-    skipped: dict[str, int]  # samples so far, by reason
 
     @cached_property
     def plan_of(self) -> dict[str, PoolPlan]:

@@ -14,9 +14,10 @@ from loadsel.telemetry.buffer import Buffer
 from loadsel.telemetry.planes import LOAD, QUEUE
 from loadsel.telemetry.roster import NEVER
 from loadsel.telemetry.totals import CARRY
-from loadsel.times import DAY
+from loadsel.times import DAY, SECOND
 
 SILENT_AFTER = 2.5  # report intervals: two missed, and some slack
+SHORTEST_INTERVAL = 10 * SECOND  # so that a fast reporter's hiccup is not silence
 LONGEST_VIGIL = DAY  # for the silent part of a blind pool, while the rest of it reports
 READY, BOOTING, DRAINING, PINNED = map(STATES.index, ("ready", "booting", "draining", "pinned"))
 
@@ -81,9 +82,11 @@ class Fleet:
         roster, latest = self._buffer.roster, self._buffer.latest
         state = self._states(pins)
         heard = np.maximum(latest.time[LOAD], np.where(state == BOOTING, latest.time[STATE], NEVER))
-        due = heard + SILENT_AFTER * np.where(
-            latest.interval > 0, latest.interval, self._buffer.settings.step
+        step = self._buffer.settings.step
+        interval = np.maximum(
+            np.where(latest.interval > 0, latest.interval, step), min(step, SHORTEST_INTERVAL)
         )
+        due = heard + SILENT_AFTER * interval
         demand = np.fmax(latest.value[LOAD], 0) + np.fmax(latest.value[QUEUE], 0)
         silent = now > due
         # A draining server that falls silent has ended, as it was meant to.

@@ -58,10 +58,10 @@ def main():
     random = np.random.default_rng(0)
     problems = [problem(random) for _ in range(PROBLEMS)]
     gaps = [most_relief(*p) - transport(dict(p[0]), dict(p[1]), *p[2:]).total() for p in problems]
-    print(f"{gaps.count(0)} of {PROBLEMS} small pools at HiGHS's optimum; worst gap {max(gaps)}\n")
     print(
-        f"{'Servers':>8}{'Pools':>7}{'Excess':>8}{'loadsel s':>11}{'moved':>8}{'rebalancer s':>14}{'moved':>8}"
+        f"{gaps.count(0)} of {PROBLEMS} small pools at HiGHS's optimum; worst gap {max(gaps)}\n\nCPU seconds"
     )
+    print(f"{'Servers':>8}{'Pools':>7}{'Excess':>8}{'loadsel':>11}{'moved':>8}{'rebalancer':>14}{'moved':>8}")
     for servers, pools in FLEETS:
         load = np.rint(random.gamma(8, 0.75 * CAPACITY / 8, servers))
         spent, moved = with_loadsel(load, pools)
