@@ -31,7 +31,7 @@ class Edges:
         return [lot.samples for lot in self._lots]
 
     def reopen(self, samples: Samples, closed: int) -> tuple[Samples, Ints]:
-        """The samples, after any kept for the same slots and steps, and the sorted keys of the cells of those."""
+        """The samples, after any kept for the same slots and steps, and the sorted keys of those cells."""
         has_slot = np.append(np.bincount(samples.slot) > 0, False)
         after = (step_of(int(samples.time.min()), self._step) - 1) * self._step
         until = min(closed, step_of(int(samples.time.max()), self._step)) * self._step

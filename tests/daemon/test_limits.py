@@ -1,0 +1,173 @@
+import asyncio
+import gzip
+import io
+import zlib
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from loadsel.errors import LimitError
+from loadsel.telemetry import limits
+from loadsel.telemetry.batch import make_batch
+from loadsel.times import DAY, HOUR, MINUTE, SECOND
+from loadsel_daemon import deliveries, handling
+from tests.daemon.rig import Rig, row
+from tests.support import MONDAY, arrow_stream, readings
+
+GOOD = b'{"server": "a", "players": 3}'
+
+
+@pytest.fixture
+async def rig(aiohttp_client):
+    return await Rig(aiohttp_client).start()
+
+
+async def assert_refused(rig, response, status, reason):
+    assert (response.status, len((await response.text()).splitlines())) == (status, 1)
+    assert f'loadsel_refusals_total{{reason="{reason}"}} 1.0' in await rig.page()
+
+
+def compressed_arrow(table):
+    sink = io.BytesIO()
+    with pa.ipc.new_stream(sink, table.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")) as writer:
+        writer.write_table(table)
+    return sink.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("body", "encoding"),
+    [
+        (gzip.compress(GOOD[:9]) + gzip.compress(GOOD[9:]), "gzip"),
+        (zlib.compress(GOOD), "deflate"),
+        (
+            compressed_arrow(pa.table({"server": pa.array(["a"]).dictionary_encode(), "players": [3]})),
+            "identity",
+        ),
+    ],
+    ids=["gzip", "deflate", "arrow"],
+)
+async def test_compressed_bodies_are_read(rig, body, encoding):
+    assert (await rig.post(body, headers={"Content-Encoding": encoding})).status == 204
+    assert await rig.column() == [3]
+
+
+BODIES = {
+    "large": (lambda: b" " * 2_000_000, "", 413, "body_size"),
+    "large once inflated": (lambda: gzip.compress(b" " * 2_000_000), "gzip", 413, "body_size"),
+    "large once Arrow unpacks it": (
+        lambda: compressed_arrow(pa.table({"players": np.zeros(300_000)})),
+        "",
+        413,
+        "body_size",
+    ),
+    "one long name in every row": (
+        lambda: arrow_stream(pa.table({"server": pa.DictionaryArray.from_arrays([0] * 9000, ["x" * 9000])})),
+        "",
+        413,
+        "body_size",
+    ),
+    "rows that take no bytes": (
+        lambda: arrow_stream(pa.table({"players": pa.nulls(10**8)})),
+        "",
+        413,
+        "body_size",
+    ),
+    "cut off": (lambda: gzip.compress(GOOD)[:-9], "gzip", 400, "bad_input"),
+    "unknown encoding": (lambda: GOOD, "zstd", 415, "encoding"),
+    "deep arrays": (lambda: b"[" * 500_000, "", 400, "nesting"),
+    "deep objects": (lambda: GOOD + b'{"a":' * 100_000, "", 400, "nesting"),
+    "a list for a number": (lambda: b'{"server": "a", "players": [1]}', "", 400, "nesting"),
+    "a new field in every row": (
+        lambda: b"".join(b'{"m%d": 1}' % n for n in range(50_000)),
+        "",
+        400,
+        "metrics",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", BODIES)
+async def test_a_body_past_a_limit_is_refused_and_counted(rig, monkeypatch, name):
+    monkeypatch.setattr(limits, "LARGEST_BODY", 1 << 20)
+    body, encoding, status, reason = BODIES[name]
+    await assert_refused(rig, await rig.post(body(), headers={"Content-Encoding": encoding}), status, reason)
+    assert (await rig.history()).num_rows == 0
+
+
+@pytest.mark.parametrize(
+    ("bad", "reason"),
+    [
+        (row(MONDAY + HOUR, "b", players=1), "future"),
+        (row(MONDAY - 40 * DAY, "b", players=1), "too_old"),
+        (row(MONDAY, "b" * 257, players=1), "name_length"),
+        (row(MONDAY, "b", pool="é" * 129, players=1), "name_length"),
+        (row(MONDAY, "b", **{":load": 1}), "reserved_name"),
+    ],
+)
+async def test_a_row_past_a_limit_is_refused_and_the_rest_is_stored(rig, bad, reason):
+    response = await rig.post([bad, row(MONDAY, players=3)])
+    await assert_refused(rig, response, 400, reason)
+    assert "(1 samples refused, 1 stored)" in await response.text()
+    assert f'loadsel_samples_skipped_total{{reason="{reason}"}} 1.0' in await rig.page()
+    assert (await rig.column("server"), await rig.column()) == (["a"], [3])
+
+
+@pytest.mark.parametrize(
+    ("field", "count"), [("server", 100_001), ("metric", 2001), ("pool", 5001), ("zone", 200_001)]
+)
+async def test_a_flood_of_names_leaves_room_for_real_ones(rig, field, count):
+    names = {"server": "a", "metric": "players"} | {field: [f"n{n}" for n in range(count)]}
+    with pytest.raises(LimitError, match=f"^{field}: ") as refusal:
+        await rig.service.ingest(make_batch(**names, time=MONDAY, value=np.ones(count)))
+    assert (refusal.value.reason, refusal.value.refused) == (f"{field}s", count)
+    await rig.push([row(MONDAY, "b", pool="eu", zone="town", players=3, cpu=1)])
+    assert await rig.column() == [3]
+
+
+async def test_batches_that_share_a_write_each_get_their_own_answer(rig):
+    batches = [readings(MONDAY, a=1), readings(MONDAY + DAY, b=2), readings(MONDAY, c=3)]
+    answers = await asyncio.gather(*map(rig.service.ingest, batches), return_exceptions=True)
+    assert [getattr(answer, "reason", answer) for answer in answers] == [None, "future", None]
+    assert await rig.column() == [1, 3]
+
+
+@pytest.mark.parametrize(("module", "limit"), [(handling, "MOST_HELD"), (deliveries, "MOST_WAITING")])
+async def test_overload_gives_503_and_passes(rig, monkeypatch, module, limit):
+    with monkeypatch.context() as patch:
+        patch.setattr(module, limit, -1)
+        await assert_refused(rig, await rig.post(GOOD), 503, "overload")
+    await rig.push(GOOD)
+    assert rig.client.app[handling.HELD_BY_ALL].size == 0
+
+
+async def test_an_open_step_cannot_outgrow_its_memory(rig):
+    await rig.start(memory_mb=1)
+    await rig.service.ingest(
+        make_batch(server="a", metric="players", time=MONDAY + 1 + np.arange(40_000), value=np.ones(40_000))
+    )
+    await assert_refused(rig, await rig.post(GOOD), 503, "overload")
+    await rig.cycle_at(MONDAY + 2 * MINUTE)
+    await rig.push(GOOD)
+
+
+async def test_absurd_values_leave_the_forecasts_of_others_as_they_were(rig):
+    async def forecasts(junk):
+        rig.now = MONDAY
+        await rig.start()
+        await rig.push([row(MONDAY - n * MINUTE, players=50 + n) for n in range(20)])
+        await rig.push([row(MONDAY - n * MINUTE, "b", players=value) for n, value in enumerate(junk)])
+        await rig.cycle_at(MONDAY + 10 * SECOND)
+        return (await (await rig.client.get("/v1/forecasts")).json())["servers"]
+
+    assert await forecasts([1e308, float("nan"), float("inf"), -5]) == await forecasts([]) != []
+
+
+async def test_names_stay_text_in_labels_and_history(rig):
+    names = ['a"} 1\nloadsel_load{server="x', "back\\slash", "<b>", "007", "{0}", "日本", "=1+1"]
+    await rig.push([row(MONDAY, name, pool=name, players=1) for name in names])
+    await rig.cycle_at(MONDAY + 10 * SECOND)
+    [load] = (f for f in text_string_to_metric_families(await rig.page()) if f.name == "loadsel_load")
+    assert sorted(sample.labels["server"] for sample in load.samples) == sorted(names)
+    assert await rig.column("server") == await rig.column("pool") == names
