@@ -1,4 +1,4 @@
-"""Acknowledged samples lost to `kill -9` at random moments. Give the number of kills; each takes about 2 s."""
+"""Acknowledged samples lost to `kill -9` at random moments. Give a number of kills; each takes 2 s."""
 
 import sys
 import tempfile
