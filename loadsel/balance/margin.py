@@ -7,7 +7,8 @@ import numpy as np
 from loadsel.arrays import Floats
 
 # The margins on trial, in spreads: the distance from a forecast's median to its upper bound.
-TRIED = np.linspace(0, 4, 65) ** 2
+# Beyond the widest, shortage comes from leaps that a margin could cover only at many times the cost.
+TRIED = np.linspace(0, 6, 97)
 CAUTIOUS = 2.5  # the margin until errors say otherwise
 FEWEST = 12  # judged forecasts, below which a pool is still learning
 KEPT = 1 - 1 / 2048  # of the record, at each step
@@ -28,7 +29,7 @@ class Margin:
         supply = median + TRIED * spread
         if capacity:
             supply = np.ceil(supply / capacity) * capacity
-        # A leap that no margin could have covered, such as a launch, counts only as far as the widest.
+
         self.unserved = KEPT * self.unserved + np.maximum(min(actual, supply[-1]) - supply, 0)
         self.demand = KEPT * self.demand + actual
         self.judged += 1
