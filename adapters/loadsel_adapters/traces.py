@@ -44,7 +44,8 @@ def read_recording(paths: Sequence[Path], settings: FileSettings) -> pa.Table | 
                 is_typed &= cells.is_typed
     if not histories:
         trace = _joined(tables)
-        return trace if is_typed else _remarked_on(trace)
+        trace = trace if is_typed and len(files) == 1 else _remarked_on(trace)
+        return _merged(trace) if len({frozenset(table.column_names) for table in tables}) > 1 else trace
     readings = readings_of(histories)
     mapper = Mapper(Mapping(settings, keep_bookkeeping=True), patience)
     batch = joined_batch([mapper.map(readings, int(readings.time.max(initial=0)))])
@@ -116,14 +117,33 @@ def _joined(tables: list[pa.Table]) -> pa.Table:
     return trace.select([*first, *(name for name in trace.column_names if name not in first)])
 
 
+def _keys(trace: pa.Table) -> list[str]:
+    return [name for name in (TIMESTAMP, SERVER, ZONE) if name in trace.column_names]
+
+
+def _merged(trace: pa.Table) -> pa.Table:
+    """One row for a server and time, from files that each had some of its metrics."""
+    keys = _keys(trace)
+    others = [field.name for field in trace.schema if field.name not in keys and field.type != pa.null()]
+    merged = trace.group_by(keys, use_threads=False).aggregate([(name, "last") for name in others])
+    return merged.rename_columns([*keys, *others])
+
+
 def _remarked_on(trace: pa.Table) -> pa.Table:
     """Point out what may be slips of typing or of export."""
-    keys = [name for name in (TIMESTAMP, SERVER, ZONE) if name in trace.column_names]
-    numbers = [field.name for field in trace.schema if pa.types.is_floating(field.type)][:1]
-    for name in numbers:
-        given = trace.select(keys).filter(trace[name].is_valid())
-        if repeats := len(given) - len(given.group_by(keys, use_threads=False).aggregate([])):
-            note("%d rows repeat the server and time of another; the last value is used.", repeats)
+    keys = _keys(trace)
+    for name in [field.name for field in trace.schema if pa.types.is_floating(field.type)][:1]:
+        given = trace.select([*keys, name]).filter(trace[name].is_valid())
+        rows, values = (
+            len(given.group_by(by, use_threads=False).aggregate([])) for by in (keys, [*keys, name])
+        )
+        if 10 * (values - rows) > max(10, len(given)):
+            raise InputError(
+                f"{name}: many rows give other values for the same server and time; "
+                "give each server a name of its own, in a `server` column"
+            )
+        if rows < len(given):
+            note("%d rows repeat the server and time of another; the last value is used.", len(given) - rows)
     for label in (name for name in (SERVER, POOL) if name in trace.column_names):
         spellings: dict[str, str] = {}
         for name in map(str, trace[label].unique().drop_null().to_pylist()):

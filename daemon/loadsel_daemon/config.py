@@ -73,10 +73,14 @@ def load_config(options: dict[str, Any], defaults: dict[str, Any] | None = None)
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
+    from loadsel_adapters.files.text import decoded, plain_text
+
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path}: {error}; save it as TOML in UTF-8, with quotes around text") from None
+        return tomllib.loads(plain_text(decoded(path.read_bytes())))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: {error}; write TOML, with quotes around text") from None
 
 
 def _repeats(field: FieldInfo) -> bool:

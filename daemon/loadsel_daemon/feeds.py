@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from loadsel.errors import InputError, LimitError
-from loadsel.times import SECOND, format_duration
+from loadsel.times import SECOND, format_time
 from loadsel_adapters.live.fetching import open_session
 from loadsel_adapters.live.game_queries import GameQueries
 from loadsel_adapters.live.polling import Poller
@@ -112,8 +112,7 @@ class _Follower:
         return await _store(self._service, "prometheus", self._refusals, mapped)
 
     async def _backfill(self, since: int, until: int) -> None:
-        step, span = self._config.step, until - since
-        since = since // step * step
+        since -= since % self._config.step
         while until > since:
             try:
                 async for mapped, start in self._prometheus.history(since, until, self._service.clock()):
@@ -123,4 +122,4 @@ class _Follower:
             except InputError as error:
                 self._failures.about(error)
                 await asyncio.sleep(RETRY_SECONDS)
-        log.info("Backfilled %s from %s", format_duration(-(-span // step) * step), self._prometheus.name)
+        log.info("Backfilled from %s, back to %s", self._prometheus.name, format_time(since))

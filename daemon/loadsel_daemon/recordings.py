@@ -15,8 +15,9 @@ from loadsel.telemetry.rows import batch_from_rows
 from loadsel.times import parse_duration
 from loadsel_adapters.files.settings import FileSettings
 from loadsel_adapters.files.timestamps import in_utc, read_stamps
-from loadsel_adapters.live.settings import PrometheusSettings
+from loadsel_adapters.live.settings import PrometheusSettings, without_secrets
 from loadsel_adapters.mapping.mapper import Mapped, Mapping
+from loadsel_adapters.mapping.proxy_rows import with_proxies_as_signals
 from loadsel_adapters.traces import joined_batch, read_recording
 from loadsel_daemon.config import Command, Config, load_config, setting_flags
 
@@ -43,7 +44,9 @@ def recording_options(command: Command) -> Command:
 def load_recording(options: dict[str, Any]) -> tuple[Batch, Config]:
     """The samples and the settings, from the values of `recording_options` and `settings_options`."""
     found, config = open_recording(options)
-    return batch_from_rows(found, config) if isinstance(found, pa.Table) else found, config
+    if isinstance(found, pa.Table):
+        found = with_proxies_as_signals(batch_from_rows(found, config), config)
+    return found, config
 
 
 def open_recording(options: dict[str, Any]) -> tuple[pa.Table | Batch, Config]:
@@ -62,8 +65,8 @@ def open_recording(options: dict[str, Any]) -> tuple[pa.Table | Batch, Config]:
     if since or until:
         raise InputError("--since and --until are for Prometheus; remove them to read a file")
     paths = list(map(Path, sources))
-    if missing := next((path for path in paths if not path.exists()), None):
-        raise InputError(f"{missing}: there is no such file or folder")
+    if missing := next((source for source in sources if not Path(source).exists()), None):
+        raise InputError(f"{without_secrets(missing)}: there is no such file or folder")
     return read_recording(paths, config), config
 
 

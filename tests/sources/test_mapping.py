@@ -7,9 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from loadsel.errors import InputError
+from loadsel.telemetry.batch import make_batch
 from loadsel_adapters.live.remote_write import V2
 from loadsel_adapters.mapping import catalog
-from loadsel_adapters.mapping.rules import PRESETS
+from loadsel_adapters.mapping.proxy_rows import with_proxies_as_signals
+from loadsel_adapters.mapping.rules import PRESETS, MappingSettings
 from tests.sources.senders import STALE, Sample, Source, field, snappy, tick, write_v2
 
 WRITE = "remote write 1.0"
@@ -104,6 +106,29 @@ def test_a_declared_gauge_or_the_load_may_end_in_total():
     source.write(write_v2([world("x", 0, 5, "mobs_total")], kind=2), tick(0), V2)
     source.send([world("x", 0, 7, "online_total")])
     assert source.latest("a") == {"mobs_total": 5, "online_total": 7}
+
+
+def test_load_that_is_declared_a_counter_becomes_a_rate():
+    source = Source("scrape", load="logins_total")
+    for number in (1, 2):
+        source.scrape(
+            b"# TYPE logins_total counter\nlogins_total %d\n" % (30 * number), tick(number), server="a"
+        )
+    assert source.values("logins_total") == [2]
+
+
+def test_a_proxy_among_rows_is_a_signal_if_the_operator_names_it():
+    batch = make_batch(
+        server=["gate", "a", "b"], pool=[None, "x", "y"], metric="players", time=0, value=[9, 4, 5]
+    )
+    assert with_proxies_as_signals(batch, MappingSettings()) == batch
+    rows = with_proxies_as_signals(batch, MappingSettings(proxy=["gate"])).to_pylist()
+    assert [(row["server"], row["pool"], row["metric"], row["value"]) for row in rows] == [
+        ("a", "x", "players", 4),
+        ("b", "y", "players", 5),
+        (None, "x", "proxy_players", 9),
+        (None, "y", "proxy_players", 9),
+    ]
 
 
 def test_the_catalog_has_a_hard_limit(monkeypatch):

@@ -149,6 +149,13 @@ async def test_game_queries(caplog, protocol, reply, expected, warning):
     assert warning in caplog.text
 
 
+def test_check_listens_for_pushes(start_daemon):
+    checking = start_daemon("check", "--wait", "3s")
+    checking.post("/write", b"game,server=a players=7,cpu=1", "text/plain")
+    assert checking.process.wait(60) == 0
+    assert "Servers: a (7)\n  Signals: game_cpu" in checking.log
+
+
 def test_check_shows_servers_pools_signals_and_what_was_dropped():
     page = b'mc_players_online_total{world="a"} 3\nmc_tps 20\nmc_player_online{name="x"} 1\n'
     with http_server(lambda request: page) as address, dead_address() as dead:

@@ -109,6 +109,22 @@ def test_a_folder_of_several_formats(tmp_path, caplog):
     assert "notes.docx" in caplog.text
 
 
+def test_a_file_for_each_metric_or_a_folder_for_each_server(tmp_path):
+    for name in ("players", "cpu"):
+        (tmp_path / f"{name}.csv").write_text(SAME["by server"])
+    assert trace(tmp_path) == [row | {"cpu": row["players"]} for row in OBJECTS]
+    pq.write_to_dataset(pa.Table.from_pylist(OBJECTS), tmp_path / "parts", ["server"])
+    assert trace(tmp_path / "parts") == OBJECTS
+
+
+def test_servers_whose_files_have_one_name_are_not_merged(tmp_path):
+    for players, folder in enumerate((tmp_path / "a", tmp_path / "b")):
+        folder.mkdir()
+        (folder / "data.csv").write_text("time,players\n" + "".join(f"{T + n},{players}\n" for n in range(9)))
+    with pytest.raises(InputError, match="a name of its own"):
+        trace(tmp_path)
+
+
 @pytest.mark.parametrize(
     ("cell", "value"),
     [

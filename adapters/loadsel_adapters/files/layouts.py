@@ -11,6 +11,7 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -37,7 +38,11 @@ def arrange(cells: Cells, path: Path, settings: FileSettings, unnamed: str) -> p
     """`unnamed` is the metric of values that the file gives no name."""
     if not cells.table.num_rows:
         raise InputError("this has no rows of data; export it again")
-    table = _with_usual_names(cells.table, settings, unnamed)
+    table = cells.table
+    for name, _, value in (folder.partition("=") for folder in path.parent.parts):
+        if value and name not in table.column_names:  # a partition, as in server=eu-1/part-0.parquet
+            table = table.append_column(name, pa.repeat(unquote(value), table.num_rows))
+    table = _with_usual_names(table, settings, unnamed)
     labels = {TIMESTAMP, SERVER, POOL, ZONE, STATE, _METRIC, *settings.pool_by}
     required = {_VALUE, CAPACITY, *settings.named_metrics()}
     decimal = {"point": ".", "comma": ",", None: None}[settings.decimal]
@@ -154,6 +159,8 @@ def _listed(headers: list[str]) -> str:
 def _times(table: pa.Table, settings: FileSettings) -> Ints:
     day_first = {"day-first": True, "month-first": False, None: None}[settings.dates]
     stamps = read_stamps(TIMESTAMP, table[TIMESTAMP], day_first)
+    if settings.file_timezone and getattr(table[TIMESTAMP].type, "tz", "") is None:
+        stamps.is_local[:] = True  # otherwise they are UTC, by the custom of data frames
     if not stamps.is_local.any():
         return stamps.time
     return in_utc(TIMESTAMP, stamps, _groups(table, [SERVER, ZONE, _METRIC]), settings.zone_of_files)

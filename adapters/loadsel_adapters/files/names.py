@@ -23,7 +23,7 @@ _MEASURE = re.compile(
 
 def plain(name: str) -> str:
     """A header without its case, unit and punctuation: `Time (UTC)` is `time`."""
-    return re.sub(r"[\W_]+", "_", re.sub(r"[(\[].*", "", name.casefold())).strip("_").removesuffix("_utc")
+    return re.sub(r"[\W_]+", "_", re.sub(r"[(\[].*", "", loosely(name))).strip("_").removesuffix("_utc")
 
 
 def find(headers: Iterable[str], usual: Iterable[str]) -> str | None:

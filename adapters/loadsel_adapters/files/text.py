@@ -37,9 +37,13 @@ def decoded(content: bytes) -> str:
     return fenced[1] if (fenced := _FENCED.fullmatch(text)) else text
 
 
+def plain_text(text: str) -> str:
+    """Text without the differences that no reader can see."""
+    return unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).replace("\xa0", " ")
+
+
 def tidy(name: str) -> str:
-    """A name without the differences that no reader can see."""
-    return unicodedata.normalize("NFC", _INVISIBLE.sub("", name)).replace("\xa0", " ").strip()
+    return plain_text(name).strip()
 
 
 def tidy_names(column: pa.ChunkedArray) -> pa.Array:

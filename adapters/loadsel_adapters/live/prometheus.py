@@ -46,7 +46,8 @@ class Prometheus:
         """The whole steps in (since, until], newest first, in chunks. Each comes with its start."""
         step, resolution = self._settings.step, self.history_resolution
         since, until = -(-since // step) * step, until // step * step
-        steps, most = 2, (MOST_POINTS - 1) * resolution // step
+        longest = (MOST_POINTS - 1) * resolution // step
+        steps, most = 2, longest
         while until > since:
             start = max(since, until - steps * step)
             try:
@@ -57,6 +58,7 @@ class Prometheus:
                 steps = most = steps // 2
                 continue
             yield mapped, start
+            most = min(longest, most + most // 8 + 1)  # a refusal may have had a passing cause
             until, steps = start, max(1, min(most, 32 * steps, steps * CHUNK_SAMPLES // (samples + 1)))
 
     async def between(self, start: int, end: int, resolution: int, now: int) -> tuple[Mapped, int]:

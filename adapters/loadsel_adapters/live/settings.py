@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Annotated, NamedTuple
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, PlainSerializer, SecretStr
+from pydantic import AfterValidator, Field, PlainSerializer, SecretStr, field_validator
 
 from loadsel.settings import Duration, Name
 from loadsel.times import SECOND
@@ -83,6 +83,14 @@ class PrometheusSettings(MappingSettings):
     poll_every: Annotated[Duration, AfterValidator(_check_interval)] = Field(
         15 * SECOND, description="How often to poll each source, if that is less than the step."
     )
+
+    @field_validator("prometheus_headers", mode="before")
+    @classmethod
+    def _check_headers(cls, headers: object) -> object:
+        """The usual message would quote the value."""
+        if not isinstance(headers, dict) or not all(isinstance(value, str) for value in headers.values()):
+            raise ValueError('give a table of text, as in { Authorization = "Bearer ..." }')
+        return headers
 
     @property
     def interval(self) -> int:

@@ -130,7 +130,7 @@ class Catalog:
         if missing.all():
             return as_names(None, len(codes))
         encoded = pc.dictionary_encode(pa.array(codes, mask=missing if missing.any() else None))
-        names = pa.array(map(self.names.__getitem__, np.asarray(encoded.dictionary).tolist()), pa.string())
+        names = pa.array([self.names[code] for code in np.asarray(encoded.dictionary).tolist()], pa.string())
         return pa.DictionaryArray.from_arrays(encoded.indices, names, safe=False)
 
     def _spell(self, names: list[str]) -> None:

@@ -85,18 +85,18 @@ class Router:
     def __init__(self, settings: MappingSettings, keep_bookkeeping: bool = False) -> None:
         self._settings = settings
         self._named = {*settings.named_metrics(), CAPACITY, SLOTS}
-        self._rules = [(_matcher([rule.match]), rule) for rule in settings.every_rule]
-        self._is_bookkeeping = _matcher(() if keep_bookkeeping else _BOOKKEEPING)
-        self._is_proxy = _matcher(settings.proxy)
-        self._is_replica_label = _matcher(settings.replica_label)
+        self._rules = [(matcher([rule.match]), rule) for rule in settings.every_rule]
+        self._is_bookkeeping = matcher(() if keep_bookkeeping else _BOOKKEEPING)
+        self._is_proxy = matcher(settings.proxy)
+        self._is_replica_label = matcher(settings.replica_label)
         self._tracks_hosts = any(rule.host_wide for rule in settings.every_rule)
         self._meanings = lru_cache(4096)(self._find_meanings)
         self._place = lru_cache(16_384)(self._find_place)
 
     def route(self, series: Series) -> Route | str:
         """The route, or the reason why the series is dropped."""
-        name, labels, is_counter, alias, part = series
-        for meaning in self._meanings(name, is_counter, alias, part):
+        name, labels, is_counter, alias, part, is_guess = series
+        for meaning in self._meanings(name, is_counter, alias, part, is_guess):
             if isinstance(meaning, str):
                 return meaning
             rule, metric, treatment = meaning
@@ -125,9 +125,11 @@ class Router:
         choices = (*self._settings.server_label, "server", *([template] if template else []), *SERVER_LABELS)
         return next((name for choice in choices if (name := _filled(choice, labels))), None)
 
-    def _find_meanings(self, name: str, is_counter: bool, alias: str, part: float) -> list[_Meaning | str]:
+    def _find_meanings(
+        self, name: str, is_counter: bool, alias: str, part: float, is_guess: bool
+    ) -> list[_Meaning | str]:
         """One for each rule that matches the name, and last the fate of a series that meets none."""
-        series = Series(name, {}, is_counter, alias, part)
+        series = Series(name, {}, is_counter, alias, part, is_guess)
         rules = [rule for matches, rule in self._rules if matches(name) or (alias and matches(alias))]
         last: _Meaning | str = self._meaning(series, _PLAIN)
         if self._named.isdisjoint((name, alias)):
@@ -142,7 +144,8 @@ class Router:
         metric, is_counter, part = rule.name or series.name, series.is_counter, series.part
         if named := next((name for name in own_names if name in self._named), None):
             # The settings name it, so it keeps that name, and a suffix such as _total is no hint.
-            metric, is_counter, part = named, named in self._settings.counter or rule.kind == "counter", WHOLE
+            is_declared = rule.kind == "counter" if rule.kind else is_counter and not series.is_guess
+            metric, is_counter, part = named, is_declared or named in self._settings.counter, WHOLE
         elif rule.kind:
             metric, is_counter, part = rule.name or series.alias or series.name, rule.kind == "counter", WHOLE
         combine = Combine[rule.combine.upper()] if math.isnan(part) else Combine.HISTOGRAM
@@ -185,7 +188,7 @@ class Router:
         return any(map(self._is_proxy, filter(None, (server, pool, labels.get("role"), job))))
 
 
-def _matcher(patterns: Iterable[str]) -> Callable[[str], object]:
+def matcher(patterns: Iterable[str]) -> Callable[[str], object]:
     return re.compile("|".join(map(translate, patterns)) or "(?!)").match
 
 

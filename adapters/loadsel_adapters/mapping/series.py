@@ -18,6 +18,7 @@ class Series(NamedTuple):
     is_counter: bool = False
     alias: str = ""  # another name that rules and settings may use: an Influx field, or the name as sent
     part: float = WHOLE
+    is_guess: bool = False  # only its name suggests that it is a counter
 
 
 class Readings(NamedTuple):
@@ -57,10 +58,10 @@ def prometheus_series(name: str, labels: dict[str, str], types: dict[str, str]) 
         return Series(f"{name}_p{100 * quantile:g}", labels, alias=name)
     family, _, suffix = name.rpartition("_")
     if suffix in ("sum", "count") and name not in types and types.get(family) in ("histogram", "summary"):
-        return Series(family, labels, True, name, SUM if suffix == "sum" else COUNT)
+        return Series(family, labels, True, name, SUM if suffix == "sum" else COUNT, is_guess=True)
     declared = types.get(name)
     if suffix == "total":
-        return Series(name, labels, is_counter=declared != "gauge")
+        return Series(name, labels, is_counter=declared != "gauge", is_guess=declared is None)
     # The new name keeps its rate apart from any raw values that came before its type did.
     return Series(f"{name}_total", labels, True, name) if declared == "counter" else Series(name, labels)
 

@@ -1,87 +1,40 @@
 """Test the settings against their sources, and show what is found and what is dropped."""
 
 import asyncio
-from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+import logging
+from collections import defaultdict
 from typing import Any
 
 import click
 import pyarrow as pa
 
-from loadsel.errors import InputError
 from loadsel.settings import DEFAULT_POOL
-from loadsel.telemetry.batch import SCHEMA, Batch
-from loadsel.times import MINUTE, SECOND
-from loadsel_adapters.live.fetching import open_session
-from loadsel_adapters.live.game_queries import GameQueries
-from loadsel_adapters.live.polling import Poller
-from loadsel_adapters.live.prometheus import Prometheus
-from loadsel_adapters.live.scraping import Scraper
+from loadsel.telemetry.batch import SCHEMA
+from loadsel.times import parse_duration
 from loadsel_adapters.live.settings import SourceSettings
-from loadsel_adapters.mapping.mapper import Mapper, Mapping
 from loadsel_daemon.config import Config, load_config, settings_options
-from loadsel_daemon.service import wall_clock
+from loadsel_daemon.server_settings import ServerSettings
+from loadsel_daemon.survey import Survey, take_survey
 
 SHOWN = 20  # names in a list
-_PAUSE_SECONDS = 1  # between the two polls that a rate needs
-
-
-@dataclass
-class Survey:
-    sources: list[tuple[str, str]] = field(default_factory=list)  # each with its problem, or ""
-    batches: list[Batch] = field(default_factory=list)
-    dropped: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
-
-    def add_dropped(self, mapper: Mapper) -> None:
-        for (reason, metric), series in mapper.catalog.dropped().items():
-            self.dropped[reason][metric] += series
 
 
 @click.command(help=__doc__)
 @click.option("--all", "in_full", is_flag=True, help="List every name, not only the first few.")
-@settings_options(SourceSettings)
-def command(in_full: bool, **options: Any) -> None:
+@click.option(
+    "--wait", type=parse_duration, metavar="DURATION", help="Also listen for pushes, for this long."
+)
+@settings_options(ServerSettings, SourceSettings)
+def command(in_full: bool, wait: int | None, **options: Any) -> None:
     config = load_config(options)
-    if not (config.prometheus or config.scrapes or config.asks_games):
-        click.echo("The settings are valid. They name no source to poll, so telemetry must be pushed.")
+    if not (wait or config.prometheus or config.scrapes or config.asks_games):
+        click.echo("The settings are valid. They name no source to poll; to test pushes, add --wait 1m.")
         return
-    survey = asyncio.run(_survey(config))
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("loadsel").setLevel(logging.INFO)
+    survey = asyncio.run(take_survey(config, wait or 0))
     if not _Report(config, None if in_full else SHOWN).show(survey):
         raise SystemExit(1)
-
-
-async def _survey(config: Config) -> Survey:
-    survey, mapping = Survey(), Mapping(config)
-    async with open_session() as session:
-        scraper = Scraper(config, mapping, session, wall_clock)
-        pollers: list[Poller[Any]] = [GameQueries(config, mapping, wall_clock), scraper]
-        await asyncio.gather(*(poller.ask_all() for poller in pollers))
-        if config.prometheus:
-            await _ask_prometheus(Prometheus(config, mapping, session), survey)
-        await asyncio.sleep(_PAUSE_SECONDS * config.scrapes)
-        answers = await asyncio.gather(*(poller.ask_all() for poller in pollers))
-    survey.sources += scraper.files.problems.items()
-    for poller, mapped in zip(pollers, answers, strict=True):
-        survey.sources += [(str(target), problem) for target, problem in poller.health.items()]
-        survey.batches.append(mapped.batch)
-        survey.add_dropped(poller.mapper)
-        for reason in mapped.dropped.keys() - survey.dropped.keys():
-            survey.dropped[reason][""] += mapped.dropped[reason]
-    return survey
-
-
-async def _ask_prometheus(prometheus: Prometheus, survey: Survey) -> None:
-    try:
-        mapped, _ = await prometheus.between((now := wall_clock()) - 2 * MINUTE, now, 5 * SECOND, now)
-    except InputError as error:
-        survey.sources.append((prometheus.name, str(error)))
-    else:
-        asked = " or ".join(promql for _, promql in prometheus.queries)
-        survey.sources.append(
-            (prometheus.name, "" if mapped.batch.num_rows else f"it has nothing new for {asked}")
-        )
-        survey.batches.append(mapped.batch)
-        survey.add_dropped(prometheus.mapper)
 
 
 class _Report:
