@@ -134,16 +134,15 @@ def _remarked_on(trace: pa.Table) -> pa.Table:
     keys = _keys(trace)
     for name in [field.name for field in trace.schema if pa.types.is_floating(field.type)][:1]:
         given = trace.select([*keys, name]).filter(trace[name].is_valid())
-        rows, values = (
-            len(given.group_by(by, use_threads=False).aggregate([])) for by in (keys, [*keys, name])
-        )
+        if (rows := len(given.group_by(keys, use_threads=False).aggregate([]))) == len(given):
+            continue
+        values = len(given.group_by([*keys, name], use_threads=False).aggregate([]))
         if 10 * (values - rows) > max(10, len(given)):
             raise InputError(
                 f"{name}: many rows give other values for the same server and time; "
                 "give each server a name of its own, in a `server` column"
             )
-        if rows < len(given):
-            note("%d rows repeat the server and time of another; the last value is used.", len(given) - rows)
+        note("%d rows repeat the server and time of another; the last value is used.", len(given) - rows)
     for label in (name for name in (SERVER, POOL) if name in trace.column_names):
         spellings: dict[str, str] = {}
         for name in map(str, trace[label].unique().drop_null().to_pylist()):

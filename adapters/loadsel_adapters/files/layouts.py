@@ -236,7 +236,7 @@ def _are_servers(headers: list[str], path: Path, settings: FileSettings) -> bool
     if settings.named_metrics() & set(headers):
         return False
     suffixed = all(_without_metric(header, settings.load) != header for header in headers)
-    are_servers = suffixed or not any(map(names.is_measure, headers))
+    are_servers = suffixed or 3 * sum(map(names.is_measure, headers)) < len(headers)
     guess, other = ("servers", "metrics") if are_servers else ("the metrics of one server", "servers")
     note("%s: the columns are taken as %s; if they are not, give --columns %s.", path.name, guess, other)
     return are_servers

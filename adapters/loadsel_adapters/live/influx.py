@@ -41,9 +41,9 @@ def parse_lines(body: bytes, precision: str, now: int) -> tuple[Readings, list[s
     is_bad[line[(is_no_number & ~is_string) | np.asarray(pc.equal(name, b""))]] = True
 
     kept = ~is_bad[line] & ~is_string
-    keys = pc.binary_join_element_wise(pieces(words, 0).take(line[kept]), name.filter(kept), b" ").to_pylist()
+    keys = pc.binary_join_element_wise(pieces(words, 0).take(line[kept]), name.filter(kept), b" ")
     faults = [_text(bad) for bad in lines.take(np.flatnonzero(is_bad)[:3]).to_pylist()]
-    return Readings(keys, lambda at: _series(keys[at]), time[line[kept]], value[kept]), faults
+    return Readings(keys, _series, time[line[kept]], value[kept]), faults
 
 
 def _simplified(body: bytes) -> bytes:
@@ -73,7 +73,7 @@ def _values(cells: pa.Array) -> tuple[Floats, Mask]:
     return value, is_bad | ~np.isfinite(value)
 
 
-def _series(key: bytes) -> Series | str:
+def _series(key: bytes, at: int) -> Series | str:
     head, _, field = key.partition(b" ")
     if not (parsed := _head(head)):
         return MALFORMED

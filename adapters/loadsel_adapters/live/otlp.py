@@ -32,7 +32,7 @@ def parse_metrics(body: bytes, is_json: bool, now: int) -> Readings:
                 )
                 times.append(-(-point.time_unix_nano // 10**6) or now)
                 values.append(math.nan if point.flags & _NO_RECORDED_VALUE else value)
-    return Readings(keys, lambda at: _series(keys[at]), np.array(times, np.int64), np.array(values, float))
+    return Readings(keys, _series, np.array(times, np.int64), np.array(values, float))
 
 
 def success(is_json: bool, rejected: int = 0, why: str = "") -> bytes:
@@ -99,6 +99,6 @@ def _labels(attributes: Any) -> _Labels:
     return tuple((each.key, str(getattr(each.value, kind))) for each, kind in kinds if kind in plain)
 
 
-def _series(key: Any) -> Series:
+def _series(key: Any, at: int) -> Series:
     name, shared, own, is_counter, part = key
     return Series(name, dict(shared + own), is_counter, part=WHOLE if part is None else part)

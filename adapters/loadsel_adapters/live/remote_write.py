@@ -12,13 +12,14 @@ from typing import Any, NamedTuple
 
 import cramjam
 import numpy as np
+import pyarrow as pa
 from google.protobuf.message import DecodeError
-from numpy.lib.stride_tricks import sliding_window_view
 
 from loadsel.arrays import Floats, Ints
 from loadsel.errors import InputError, TooLargeError
 from loadsel.telemetry.limits import LARGEST_BODY
 from loadsel_adapters.live.messages import MESSAGES
+from loadsel_adapters.mapping.lookup import NONE
 from loadsel_adapters.mapping.mapper import Mapped, Mapper
 from loadsel_adapters.mapping.series import COUNT, SUM, Readings, Series, histograms_among, prometheus_series
 
@@ -73,57 +74,58 @@ class RemoteWrite:
 
     def __init__(self, mapper: Mapper, types: dict[str, str]) -> None:
         self._mapper, self._types = mapper, types
-        self._known = mapper.catalog.rows
         self._rows = _Rows()
         self._new: dict[Hashable, _Described] = {}  # series that are not known
 
     def read(self, body: bytes, version: str, now: int) -> Written:
-        rows = self._rows
         try:
-            keys, time, value = (self._read_v1 if version == V1 else self._read_v2)(_unpacked(body))
+            readings = (self._read_v1 if version == V1 else self._read_v2)(_unpacked(body))
         except (DecodeError, IndexError, cramjam.DecompressionError):
             raise InputError(f"body: this is not a snappy-compressed {version}; check Content-Type") from None
         guessed = histograms_among({name for name, _ in self._new.values()})
         self._learn({family: kind for family, kind in guessed.items() if family not in self._types})
-        keys += rows.keys
-        time, value = np.append(time, np.array(rows.times, np.int64)), np.append(value, rows.values)
-        mapped = self._mapper.map(Readings(keys, lambda at: self._series(keys[at]), time, value), now)
-        return Written(mapped, len(keys) - 2 * rows.histograms, rows.histograms)
+        histograms = self._rows.histograms
+        return Written(self._mapper.map(readings, now), len(readings.time) - 2 * histograms, histograms)
 
-    def _read_v1(self, body: bytes) -> tuple[list[Hashable], Ints, Floats]:
+    def _read_v1(self, body: bytes) -> Readings:
         request = MESSAGES["WriteRequest"].FromString(body)
         self._learn({each.family: _TYPES[each.type] for each in request.metadata if each.type in _TYPES})
         messages = request.timeseries[:]
-        length, time, value = _last_samples(messages)
-        # With no sample at its end, a message gets the empty key.
-        keys = [message[:cut] for message, cut in zip(messages, (-length).tolist(), strict=True)]
-        is_read = np.fromiter(map(self._known.__contains__, keys), bool, len(keys))
-        if is_read.all():
-            return list(keys), time, value
+        column, time, value = _split_samples(messages)
+        rows = self._mapper.catalog.rows.find(column)
+        if (is_read := rows != NONE).all():
+            return Readings(column, self._series, time, value, rows=rows)
+        keys = column.to_pylist()
         for at in np.flatnonzero(~is_read).tolist():
             if described := _split_key(keys[at]):
                 is_read[at], self._new[keys[at]] = True, described
                 continue
             series = MESSAGES["TimeSeries"].FromString(messages[at])
-            # An empty key would be known, and so let any message pass for a sample of it.
-            key = MESSAGES["TimeSeries"](labels=series.labels).SerializeToString() or "unlabelled"
-            self._rows.add(key, series)
-            if key not in self._known:
-                self._new[key] = _described(key)
-        return list(compress(keys, is_read.tolist())), time[is_read], value[is_read]
+            # An empty key would become known, and so let any message pass for a sample of it.
+            self._add(
+                MESSAGES["TimeSeries"](labels=series.labels).SerializeToString() or "unlabelled", series
+            )
+        return self._with_rows(list(compress(keys, is_read.tolist())), time[is_read], value[is_read])
 
-    def _read_v2(self, body: bytes) -> tuple[list[Hashable], Ints, Floats]:
+    def _read_v2(self, body: bytes) -> Readings:
         request = MESSAGES["RequestV2"].FromString(body)
         symbol, declared = request.symbols[:].__getitem__, {}
         for series in request.timeseries:
-            key = "\0".join(map(symbol, series.refs[:]))
-            self._rows.add(key, series)
-            if key not in self._known:
-                name, _ = self._new[key] = _described(key)
-                if (kind := _TYPES.get(series.metadata.type)) in ("counter", "gauge"):
-                    declared[name] = kind
+            self._add(key := "\0".join(map(symbol, series.refs[:])), series)
+            if key in self._new and (kind := _TYPES.get(series.metadata.type)) in ("counter", "gauge"):
+                declared[self._new[key][0]] = kind
         self._learn(declared)
-        return [], np.empty(0, np.int64), np.empty(0)
+        return self._with_rows([], np.empty(0, np.int64), np.empty(0))
+
+    def _add(self, key: Hashable, series: Any) -> None:
+        self._rows.add(key, series)
+        if key not in self._mapper.catalog.rows:
+            self._new[key] = _described(key)
+
+    def _with_rows(self, keys: list[Hashable], time: Ints, value: Floats) -> Readings:
+        rows = self._rows
+        time, value = np.append(time, np.array(rows.times, np.int64)), np.append(value, rows.values)
+        return Readings(keys + rows.keys, self._series, time, value)
 
     def _learn(self, types: dict[str, str]) -> None:
         news = {family: kind for family, kind in types.items() if self._types.get(family) != kind}
@@ -132,7 +134,7 @@ class RemoteWrite:
             self._types.update(news)
             self._mapper.forget(lambda name: _reading_of(name, before) != _reading_of(name, self._types))
 
-    def _series(self, key: Hashable) -> Series | str:
+    def _series(self, key: Hashable, at: int) -> Series | str:
         own = key.key if isinstance(key, _Native) else key
         name, labels = self._new.get(own) or _described(own)
         if not name:
@@ -182,16 +184,22 @@ def _unpacked(body: bytes) -> bytes:
     return bytes(cramjam.snappy.decompress_raw(body))
 
 
-def _last_samples(messages: list[bytes]) -> tuple[Ints, Ints, Floats]:
-    """The length, time and value of the sample that ends each message. The length is 0 if none does."""
-    sizes = np.fromiter(map(len, messages), np.int64, len(messages))
-    content = np.frombuffer(b"".join([bytes(_LONG), *messages]), np.uint8)
-    tail = sliding_window_view(content, _LONG)[np.cumsum(sizes)]
+def _split_samples(messages: list[bytes]) -> tuple[pa.Array, Ints, Floats]:
+    """Each message's key, and the time and value of the sample that ends it. With none, the key is empty."""
+    sizes = np.fromiter(map(len, messages), np.int32, len(messages))
+    content, ends = b"".join([bytes(_LONG), *messages]), np.cumsum(sizes) + _LONG
+    words = np.ndarray(len(content) - 7, "<u8", content, strides=(1,))  # eight bytes from any offset
     # 12 10 09, the value, 10, the time; or 12 07 10, the time. The time is a varint of six bytes.
-    varint = tail[:, 12:]
-    has_time = (tail[:, 11] == 0x10) & (varint[:, :5].min(axis=1) >= 0x80) & (varint[:, 5] < 0x80)
-    is_long = has_time & (tail[:, 0] == 0x12) & (tail[:, 1] == 0x10) & (tail[:, 2] == 0x09)
-    is_short = has_time & (tail[:, 9] == 0x12) & (tail[:, 10] == 0x07) & ~is_long
-    time = (varint & 0x7F) @ (1 << 7 * np.arange(6))
-    value = np.where(is_long, np.ascontiguousarray(tail[:, 3:11]).view("<f8")[:, 0], 0)
-    return _LONG * is_long + _SHORT * is_short, time, value
+    last = words[ends - 8]
+    has_time = last & 0x8080_8080_8080_FF00 == 0x0080_8080_8080_1000
+    is_long = has_time & (words[ends - _LONG] & 0xFF_FFFF == 0x09_1012) & (sizes > _LONG)
+    is_short = has_time & (words[ends - _SHORT] & 0xFFFF == 0x0712) & (sizes > _SHORT)
+    time = sum((last >> (16 + byte)) & (0x7F << 7 * byte) for byte in range(6))
+    value = (words[ends - 15] * is_long).view(np.float64)
+
+    offsets = np.full(2 * len(messages) + 1, _LONG, np.int32)
+    offsets[1::2], offsets[2::2] = ends - np.where(is_long, _LONG, np.where(is_short, _SHORT, sizes)), ends
+    pieces = pa.Array.from_buffers(
+        pa.binary(), len(offsets) - 1, [None, *map(pa.py_buffer, (offsets, content))]
+    )
+    return pieces.take(np.arange(0, len(pieces), 2)), np.asarray(time, np.int64), value

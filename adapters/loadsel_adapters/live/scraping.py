@@ -68,7 +68,7 @@ class Scraper(Poller[bytes]):
         page = np.append(lines.page, np.repeat(np.arange(len(answers)), np.fromiter(map(len, ended), int)))
         prefixes = pa.array([self._seen[answer.target].prefix for answer in answers], pa.binary())
         written = pa.concat_arrays([lines.key, *filter(len, ended)])
-        keys = pc.binary_join_element_wise(prefixes.take(page), written, b" ").to_pylist()
+        keys = pc.binary_join_element_wise(prefixes.take(page), written, b" ")
         time = np.array([answer.time for answer in answers], np.int64)[page]
         np.copyto(time[: len(lines.time)], lines.time, where=lines.time != 0)
         value = np.append(lines.value, np.full(len(page) - len(lines.page), np.nan))
@@ -77,8 +77,8 @@ class Scraper(Poller[bytes]):
         def context(at: int) -> tuple[dict[str, str], dict[str, str]]:
             return dict(answers[at].target.labels), types_in(answers[at].content)
 
-        def describe(at: int) -> Series | str:
-            return series_of(keys[at].partition(b" ")[2], *context(int(page[at])))
+        def describe(key: bytes, at: int) -> Series | str:
+            return series_of(key.partition(b" ")[2], *context(int(page[at])))
 
         mapped = self.mapper.map(Readings(keys, describe, time, value), now)
         if len(lines.malformed):

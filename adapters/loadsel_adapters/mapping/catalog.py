@@ -2,20 +2,17 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable
-from itertools import repeat
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from loadsel.arrays import Array, Floats, Ints, Mask, run_starts
-from loadsel.telemetry.batch import as_names
+from loadsel_adapters.mapping.lookup import NONE, Codes, Rows
 from loadsel_adapters.mapping.routing import Route, Router
-from loadsel_adapters.mapping.series import Readings
+from loadsel_adapters.mapping.series import Readings, Series
 
 RECENT = 8  # samples kept of each series: how far one of a sender's queues may lag behind another
 MOST_SERIES = 1_000_000
-NONE = -1
 _NAMES = ("origin", "server", "metric", "pool", "zone", "host")
 _ROUTE = np.dtype(
     [(field, "i4") for field in _NAMES]
@@ -23,22 +20,11 @@ _ROUTE = np.dtype(
     + [("part", "f8"), ("scale", "f8"), ("least", "f8")]
 )
 _STATE = np.dtype(
-    [("leader", "i4"), ("members", "i4")] + [(f, "i8") for f in ("used", "born", "newest", "written")]
+    [("leader", "i4"), ("members", "i4"), ("is_verbatim", "?")]
+    + [(f, "i8") for f in ("used", "born", "newest", "written")]
 )
 _UNHEARD = {"born": np.iinfo(np.int64).max, "newest": NONE, "written": 0, "times": NONE, "values": np.nan}
 _DROPPED = (NONE, NONE, NONE, 0, 0, 0, False, np.nan, 1, 0)  # and its metric is the reason
-
-
-class _Codes(dict[str | None, int]):
-    """Each name's position in a list, to which new names are added."""
-
-    def __init__(self, names: list[str]) -> None:
-        super().__init__({None: NONE} | {name: code for code, name in enumerate(names)})
-        self._names = names
-
-    def __missing__(self, name: str) -> int:
-        self._names.append(name)
-        return self.setdefault(name, len(self._names) - 1)
 
 
 class Catalog:
@@ -46,7 +32,7 @@ class Catalog:
 
     def __init__(self, router: Router) -> None:
         self._router = router
-        self.rows: dict[Hashable, int] = {}
+        self.rows = Rows()
         self._leaders: dict[int, int] = {}
         self._spell([])
         self._columns = {
@@ -64,11 +50,19 @@ class Catalog:
     def identify(self, readings: Readings, now: int) -> Ints:
         """The row of each sample's series, adding those that are new."""
         keys = readings.keys
-        rows = np.fromiter(map(self.rows.get, keys, repeat(NONE)), np.int64, len(keys))
-        if len(unknown := np.flatnonzero(rows == NONE).tolist()):
-            new = {keys[at]: at for at in unknown}
-            self._add(list(new), np.array([self._routed(readings, at) for at in new.values()], _ROUTE))
-            rows[unknown] = [self.rows[keys[at]] for at in unknown]
+        rows = self.rows.find(keys) if readings.rows is None else readings.rows
+        if rows.min(initial=0) == NONE:
+            unknown = np.flatnonzero(rows == NONE)
+            keys = (
+                keys.take(unknown).to_pylist()
+                if isinstance(keys, pa.Array)
+                else [keys[int(at)] for at in unknown]
+            )
+            new = dict(zip(keys, unknown.tolist(), strict=True))
+            self._add(
+                list(new), np.array([self._routed(readings.describe(*each)) for each in new.items()], _ROUTE)
+            )
+            rows[unknown] = self.rows.find(keys)
         self["used"][rows] = now
         return rows if readings.key_of is None else rows[readings.key_of]
 
@@ -124,21 +118,11 @@ class Catalog:
         pairs = (self[column][self["server"] == NONE].tolist() for column in ("metric", "origin"))
         return Counter((self.names[reason], self.names[name]) for reason, name in zip(*pairs, strict=True))
 
-    def spelled(self, codes: Ints) -> pa.DictionaryArray:
-        """Codes as a column of names, whose dictionary has only those that it uses."""
-        missing = codes == NONE
-        if missing.all():
-            return as_names(None, len(codes))
-        encoded = pc.dictionary_encode(pa.array(codes, mask=missing if missing.any() else None))
-        names = pa.array([self.names[code] for code in np.asarray(encoded.dictionary).tolist()], pa.string())
-        return pa.DictionaryArray.from_arrays(encoded.indices, names, safe=False)
-
     def _spell(self, names: list[str]) -> None:
-        self.names = names
-        self.code: Callable[[str | None], int] = _Codes(names).__getitem__
+        codes = Codes(names)
+        self.names, self.code, self.spelled = names, codes.__getitem__, codes.spelled
 
-    def _routed(self, readings: Readings, at: int) -> tuple[object, ...]:
-        series = readings.describe(at)
+    def _routed(self, series: Series | str) -> tuple[object, ...]:
         route: Route | str = series if isinstance(series, str) else self._router.route(series)
         code = self.code
         origin = code("" if isinstance(series, str) else series.alias or series.name)
@@ -156,6 +140,8 @@ class Catalog:
         self.rows.update(zip(keys, range(first, end), strict=True))
         for name in _ROUTE.names or ():
             self[name][first:] = routes[name]
+        is_gauge = ~routes["is_counter"] & np.isnan(routes["part"]) & (routes["zone"] == NONE)
+        self["is_verbatim"][first:] = is_gauge & (routes["scale"] == 1) & np.isneginf(routes["least"])
         for name, blank in _UNHEARD.items():
             self[name][first:] = blank
         self._group(first)
@@ -169,7 +155,7 @@ class Catalog:
     def _keep(self, kept: Mask) -> None:
         self._columns = {name: self[name][kept] for name in self._columns}
         keys = (key for key, keep in zip(self.rows, kept.tolist(), strict=True) if keep)
-        self.rows = {key: row for row, key in enumerate(keys)}
+        self.rows = Rows((key, row) for row, key in enumerate(keys))
         used = np.unique(np.concatenate([[NONE], *(self[name] for name in _NAMES)]))
         for name in _NAMES:
             self[name][:] = np.searchsorted(used, self[name]) - 1

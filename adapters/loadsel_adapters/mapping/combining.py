@@ -14,7 +14,8 @@ from loadsel.telemetry.batch import COUNTER
 from loadsel.telemetry.counters import counters_to_rates
 from loadsel.telemetry.samples import Samples
 from loadsel.times import MINUTE, SECOND
-from loadsel_adapters.mapping.catalog import NONE, Catalog
+from loadsel_adapters.mapping.catalog import Catalog
+from loadsel_adapters.mapping.lookup import NONE
 from loadsel_adapters.mapping.routing import Combine
 from loadsel_adapters.mapping.series import COUNT, SUM
 

@@ -11,8 +11,9 @@ from loadsel.arrays import Array, Floats, Ints, Mask, run_starts
 from loadsel.telemetry.batch import Batch, make_batch
 from loadsel.telemetry.limits import CLOCK_SKEW
 from loadsel.times import MINUTE
-from loadsel_adapters.mapping.catalog import NONE, RECENT, Catalog
+from loadsel_adapters.mapping.catalog import RECENT, Catalog
 from loadsel_adapters.mapping.combining import CARRY, Points, combined
+from loadsel_adapters.mapping.lookup import NONE
 from loadsel_adapters.mapping.routing import PROXY, Router
 from loadsel_adapters.mapping.rules import MappingSettings
 from loadsel_adapters.mapping.series import SUM, Readings
@@ -52,12 +53,14 @@ class Mapper:
     def map(self, readings: Readings, now: int) -> Mapped:
         with self._mapping.lock, np.errstate(all="ignore"):
             self._dropped = Counter()
-            self._sweep(now)
-            rows = self.catalog.identify(readings, now)
-            kept = self._routed(rows)
-            rows, time, value = rows[kept], readings.time[kept], readings.value[kept]
+            rows, time, value = self.catalog.identify(readings, now), readings.time, readings.value
+            if (is_dropped := self.catalog["server"].take(rows) == NONE).any():
+                self._count_dropped(rows[is_dropped])
+                rows, time, value = rows[~is_dropped], time[~is_dropped], value[~is_dropped]
             self._mapping.audience.hear(self.catalog, rows, now)
-            return Mapped(self._batch(self._points(rows, time, value, now)), self._dropped)
+            batch = self._batch(self._points(rows, time, value, now))
+            self._sweep(now)
+            return Mapped(batch, self._dropped)
 
     def forget(self, is_outdated: Callable[[str], bool]) -> None:
         with self._mapping.lock:
@@ -69,31 +72,32 @@ class Mapper:
             self.catalog.expire(now - self._idle)
             self._mapping.audience.expire(now - self._idle)
 
-    def _routed(self, rows: Ints) -> Mask:
-        is_dropped = self.catalog["server"][rows] == NONE
-        if is_dropped.any():
-            for reason, count in zip(
-                *np.unique_counts(self.catalog["metric"][rows[is_dropped]]), strict=True
-            ):
-                self._dropped[self.catalog.names[reason]] += int(count)
-        return np.asarray(~is_dropped)
+    def _count_dropped(self, rows: Ints) -> None:
+        for reason, count in zip(*np.unique_counts(self.catalog["metric"][rows]), strict=True):
+            self._dropped[self.catalog.names[reason]] += int(count)
 
     def _points(self, rows: Ints, time: Ints, value: Floats, now: int) -> Points:
         catalog = self.catalog
-        value = np.where((value >= catalog["least"][rows]) & np.isfinite(value), value, np.nan)
-        part, scale = catalog["part"][rows], catalog["scale"][rows]
-        value *= np.where(np.isnan(part) | (part == SUM), scale, 1)
-        is_alone = (catalog["members"][catalog["leader"][rows]] == 1) & (catalog["zone"][rows] == NONE)
         # A sample with an impossible time goes on as it is, for the buffer's limits to refuse.
         is_timely = (time >= 0) & (time <= now + CLOCK_SKEW)
-        is_plain = ~is_timely | (is_alone & ~catalog["is_counter"][rows] & np.isnan(part))
+        is_alone = catalog["members"].take(catalog["leader"].take(rows)) == 1
+        if (is_alone & catalog["is_verbatim"].take(rows) & is_timely & np.isfinite(value)).all():
+            catalog.remember(rows, time, value)
+            return Points(rows, catalog["metric"].take(rows), np.full(len(rows), NONE), time, value)
 
+        value = np.where((value >= catalog["least"][rows]) & np.isfinite(value), value, np.nan)
+        part = catalog["part"][rows]
+        value *= np.where(np.isnan(part) | (part == SUM), catalog["scale"][rows], 1)
+        is_gauge = ~catalog["is_counter"][rows] & np.isnan(part) & (catalog["zone"][rows] == NONE)
+        is_plain = ~is_timely | (is_alone & is_gauge)
         found = []
         if not is_plain.all():
             found = combined(catalog, rows[~is_plain], time[~is_plain], value[~is_plain], self._patience)
         catalog.remember(rows[is_timely], time[is_timely], value[is_timely])
-        rows, time, value = (column[is_plain & ~np.isnan(value)] for column in (rows, time, value))
-        plain = Points(rows, catalog["metric"][rows], np.full(len(rows), NONE), time, value)
+        due = np.flatnonzero(is_plain & ~np.isnan(value))
+        plain = Points(
+            rows[due], catalog["metric"][rows[due]], np.full(len(due), NONE), time[due], value[due]
+        )
         return Points(*map(np.concatenate, zip(plain, *found, strict=True)))
 
     def _batch(self, points: Points) -> Batch:

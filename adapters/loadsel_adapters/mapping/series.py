@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import pyarrow as pa
 
 from loadsel.arrays import Floats, Ints
 
 # A histogram's series are told apart by `Series.part`: a bucket's upper bound, or one of these.
 SUM, COUNT, WHOLE = -math.inf, math.inf, math.nan
+
+Keys: TypeAlias = Sequence[Hashable] | pa.BinaryArray
 
 
 class Series(NamedTuple):
@@ -24,11 +27,14 @@ class Series(NamedTuple):
 class Readings(NamedTuple):
     """Samples in order of arrival. NaN marks the end of a series, as a stale marker does."""
 
-    keys: Sequence[Hashable]  # equal keys mean the same series
-    describe: Callable[[int], Series | str]  # by position, for new keys only; text is a reason to drop it
+    keys: Keys  # equal keys mean the same series
+    describe: Callable[
+        [Any, int], Series | str
+    ]  # a new key, given with its position; text says why to drop it
     time: Ints
     value: Floats
     key_of: Ints | None = None  # each sample's position in `keys`, unless they go one to one
+    rows: Ints | None = None  # those of the keys, if the parser has just looked them up
 
 
 History = tuple[Series | str, Ints, Floats]  # a series with its times and values
@@ -38,7 +44,7 @@ def readings_of(histories: Iterable[History]) -> Readings:
     series, times, values = list(zip(*histories, strict=True)) or ((), (), ())
     return Readings(
         keys=list(map(repr, series)),
-        describe=series.__getitem__,
+        describe=lambda _, at: series[at],
         time=np.concatenate([np.empty(0, np.int64), *times]),
         value=np.concatenate([np.empty(0), *values]),
         key_of=np.repeat(np.arange(len(series)), np.fromiter(map(len, times), int)),

@@ -1,10 +1,9 @@
 """Signals that belong to more than one server: a proxy's go to pools, and a machine's to its servers."""
 
-import numpy as np
-
 from loadsel.arrays import Ints
 from loadsel.settings import DEFAULT_POOL
-from loadsel_adapters.mapping.catalog import NONE, Catalog
+from loadsel_adapters.mapping.catalog import Catalog
+from loadsel_adapters.mapping.lookup import NONE
 from loadsel_adapters.mapping.routing import LOAD, PROXY
 
 
@@ -17,9 +16,9 @@ class Audience:
 
     def hear(self, catalog: Catalog, rows: Ints, now: int) -> None:
         rows = rows[catalog["role"][rows] == LOAD]
-        for pool in np.unique(catalog["pool"][rows]).tolist():
+        for pool in set(catalog["pool"][rows].tolist()):
             self._pools[DEFAULT_POOL if pool == NONE else catalog.names[pool]] = now
-        for row in np.unique(rows[catalog["host"][rows] != NONE]).tolist():
+        for row in set(rows[catalog["host"][rows] != NONE].tolist()):
             host, server = (catalog.names[catalog[column][row]] for column in ("host", "server"))
             self._hosts.setdefault(host, {})[server] = now
 
