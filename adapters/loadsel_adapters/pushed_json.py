@@ -16,12 +16,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
-from loadsel.errors import InputError, LimitError
+from loadsel.errors import InputError, LimitError, TooLargeError
 from loadsel.telemetry.limits import MOST_CELLS, check_table_size
 from loadsel.telemetry.rows import POOL, SERVER, TIMESTAMP, UTC_TIME, ZONE, row_times
 
 _PROBES = 32
-_FLAT_OBJECT = re.compile(rb"\{[^{}\[\]]{0,200000}+\}")
+_MOST_OBJECTS = 3_000_000  # more than the largest body has room for, unless they are empty
+_FLAT_OBJECT = re.compile(rb"\{[^{}]*+\}")
 _ARRAY_START, _SPACE = re.compile(rb"\s*\["), re.compile(r"\s*")
 _NULL_ROW = re.compile(rb"null(?<!:null)(?<!: null)")  # a null that follows no key
 _TYPES = {bool: pa.bool_(), int: pa.float64(), float: pa.float64(), str: pa.string()}
@@ -29,10 +30,16 @@ _LABELS = (SERVER, POOL, ZONE)
 _FLAT = "a row is one flat object of names, numbers and text"
 
 
+class _NeedsPythonError(Exception):
+    """These rows are not for Arrow's reader."""
+
+
 def read_json_rows(body: bytes) -> pa.Table:
-    with suppress(ValueError, pa.ArrowException):
-        return _read_by_column(body)
     try:
+        with suppress(_NeedsPythonError, json.JSONDecodeError, UnicodeError, pa.ArrowException):
+            return _read_by_column(body)
+        if body.count(b"{") + body.count(b"[") > _MOST_OBJECTS:
+            raise TooLargeError(f"body: the limit is {_MOST_OBJECTS:,} rows; send it in parts")
         return _read_by_row(body.decode("utf-8-sig"))
     except RecursionError:
         raise LimitError("nesting", f"body: this is nested too deeply; {_FLAT}") from None
@@ -46,7 +53,7 @@ def _read_by_column(body: bytes) -> pa.Table:
     schema = pa.schema(types)
     if is_array := _ARRAY_START.match(body):
         if _NULL_ROW.search(body):
-            raise ValueError("Arrow would give each a cell in every column")
+            raise _NeedsPythonError("Arrow would give each a cell in every column")
         body, schema = b'{"rows":%b}' % body, pa.schema({"rows": pa.list_(pa.struct(schema))})
     rows = pyarrow.json.read_json(
         pa.BufferReader(body),
@@ -54,8 +61,9 @@ def _read_by_column(body: bytes) -> pa.Table:
         pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
     )
     if is_array:
-        (array,) = rows["rows"]
-        rows = pa.Table.from_struct_array(array.values)
+        if len(rows) > 1:
+            raise _NeedsPythonError("something follows the array")
+        rows = pa.Table.from_struct_array(rows["rows"][0].values)
     rows.validate(full=True)  # Arrow's reader lets bad UTF-8 through
     return rows
 
@@ -66,10 +74,10 @@ def _suggested_types(body: bytes) -> dict[str, pa.DataType]:
         if found := _FLAT_OBJECT.search(body, start, start + 200_000):
             for name, value in json.loads(found[0]).items():
                 if name in _LABELS and not isinstance(value, str | None):
-                    raise ValueError("a float would round a long number")
+                    raise _NeedsPythonError("a float would round a long number")
                 types[name] = types.get(name) or _TYPES.get(type(value))
     if not types:
-        raise ValueError("no row was found")
+        raise _NeedsPythonError("no row was found")
     return {name: kind or pa.float64() for name, kind in types.items()}
 
 
@@ -94,7 +102,8 @@ def _read_by_row(text: str) -> pa.Table:
 
 
 def _rows(text: str) -> Iterator[Any]:
-    decoder, position = json.JSONDecoder(), 0
+    # A hook in Python lets other threads run during a long array.
+    decoder, position = json.JSONDecoder(object_hook=lambda row: row), 0
     while (space := _SPACE.match(text, position)) and space.end() < len(text):
         value, position = decoder.raw_decode(text, space.end())
         yield from value if isinstance(value, list) else [value]

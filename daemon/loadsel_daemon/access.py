@@ -4,6 +4,7 @@ import base64
 import hmac
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
@@ -58,6 +59,7 @@ def _is_from_another_site(request: web.Request) -> bool:
     return origin is not None and origin.partition("://")[2].lower() != request.host.lower()
 
 
+@lru_cache(16)
 def _is_beyond_dns(host: str, own_name: str) -> bool:
     """Whether no stranger can own this name. A page can reach loopback by pointing its own name there."""
     try:

@@ -7,6 +7,7 @@ from prometheus_client import generate_latest
 
 from loadsel.telemetry.batch import Batch
 from loadsel.telemetry.rows import batch_from_rows
+from loadsel_adapters.mapping.proxy_rows import with_proxies_as_signals
 from loadsel_adapters.pushed_rows import read_pushed_rows
 from loadsel_daemon import advice_api, history_api, receivers
 from loadsel_daemon.access import add_safety_headers, check_access
@@ -40,7 +41,10 @@ async def _push_samples(request: web.Request) -> web.Response:
 
     def parse(now: int) -> Batch | None:
         rows = read_pushed_rows(body, request.content_type)
-        return batch_from_rows(rows, service.config, now) if rows.num_rows else None
+        if not rows.num_rows:
+            return None
+        batch = batch_from_rows(rows, service.config, now)
+        return with_proxies_as_signals(batch, service.config, list(service.engine.buffer.roster.pools))
 
     if (batch := await asyncio.to_thread(parse, service.clock())) is not None:
         await service.ingest(batch)

@@ -19,7 +19,7 @@ from loadsel_daemon.state.store import Store
 MOST_WAITING = 1 << 23  # samples
 GROUP = 1 << 16  # samples; a larger batch has nothing to gain from sharing a sync
 MOST_LATE = 1 << 21  # samples of a backfill that may wait for the next cycle
-SAMPLE_BYTES = 29
+SAMPLE_BYTES = 29  # at most
 
 
 @dataclass

@@ -63,7 +63,7 @@ async def _receive(request: web.Request) -> bytes:
     chunks, size = [], 0
     try:
         while not request.content.at_eof():
-            async with asyncio.timeout(LONGEST_SILENCE):
+            async with asyncio.timeout(None if request.content.is_eof() else LONGEST_SILENCE):
                 chunks.append(await request.content.readany())
             check_body_size(size := size + len(chunks[-1]))
             _hold(request, size)

@@ -110,8 +110,8 @@ class Service:
             await self.on_engine(self._save)
         self._cycling.release()
 
-    async def on_engine(self, call: Callable[..., Result], *arguments: object) -> Result:
-        return await asyncio.get_running_loop().run_in_executor(self._engine_thread, call, *arguments)
+    def on_engine(self, call: Callable[..., Result], *arguments: object) -> asyncio.Future[Result]:
+        return asyncio.get_running_loop().run_in_executor(self._engine_thread, call, *arguments)
 
     async def _cycle_if_due(self) -> None:
         due = min(self._next_cycle, self._settled_at or self._next_cycle)

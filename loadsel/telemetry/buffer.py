@@ -76,7 +76,7 @@ class Buffer:
         self.accepted += samples.size
         self.unfolded.add(samples)
         self.latest.add(samples)
-        if self.grid.newest is not None and self.grid.oldest is not None:
+        if len(self.roster.pools) > pools and self.grid.newest is not None and self.grid.oldest is not None:
             # A new pool may be made of servers that have a past.
             self.totals.fill_later(
                 [*self.roster.pools.values()][pools:], self.grid.oldest, self.grid.newest + 1

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from loadsel.arrays import Floats, Ints, Mask, run_ends, run_starts
+from loadsel.arrays import Array, Floats, Ints, Mask, run_ends, run_starts
 from loadsel.telemetry.batch import name_codes
 
 NO_ZONE = -1
@@ -25,13 +25,6 @@ class Samples(NamedTuple):
             return cls(*(np.empty(0, dtype) for dtype in ("i4", "i4", "i4", "i8", "f8", "i1")))
         return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
 
-    @classmethod
-    def from_arrow(cls, batch: pa.RecordBatch) -> Self:
-        return cls(*map(np.asarray, batch.columns))
-
-    def to_arrow(self) -> pa.RecordBatch:
-        return pa.RecordBatch.from_arrays(list(self), self._fields)
-
     @property
     def size(self) -> int:
         return len(self.time)
@@ -41,7 +34,7 @@ class Samples(NamedTuple):
             if which.all():
                 return self
             which = np.flatnonzero(which)
-        return type(self)(*(column.take(which, mode="wrap") for column in self))
+        return type(self)(*(_taken(column, which) for column in self))
 
     def without(self, slots: Ints) -> Self:
         return self.rows(~np.isin(self.slot, slots)) if self.size else self
@@ -61,6 +54,12 @@ class Samples(NamedTuple):
         packed.sort()  # several times faster than an argsort, as numpy vectorises it
         is_last = np.append(packed[1:] ^ packed[:-1] >= 1 << row_bits, True)
         return self.rows(packed[is_last] & (1 << row_bits) - 1)
+
+
+def _taken(column: Array, rows: Ints) -> Array:
+    if column.strides == (0,) and len(rows) <= len(column):  # one value, broadcast
+        return column[: len(rows)]
+    return column.take(rows, mode="wrap")  # which skips the check of bounds
 
 
 def _packed(keys: tuple[Ints, ...], row_bits: int) -> Ints | None:

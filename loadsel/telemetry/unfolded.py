@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from loadsel.arrays import Array
 from loadsel.telemetry.samples import Samples
 
 SAMPLES_AT_ONCE = 1 << 19  # bounds the memory for sorting
@@ -14,16 +15,26 @@ SMALL, MOST_SMALL = 4096, 64  # a batch has a fixed cost, so runs of small ones 
 
 class _Part(NamedTuple):
     batch: pa.RecordBatch
+    constants: dict[str, Array]  # the columns that have one value throughout, as most reports' times do
     first: int
     last: int
 
     @classmethod
     def of(cls, samples: Samples) -> "_Part":
-        return cls(samples.to_arrow(), int(samples.time.min()), int(samples.time.max()))
+        columns = samples._asdict()
+        constants = {
+            name: np.ndarray(samples.size, column.dtype, column[:1].copy(), strides=(0,))
+            for name in ("zone", "time", "kind")
+            if ((column := columns[name]) == column[0]).all()
+        }
+        batch = pa.RecordBatch.from_pydict({name: columns[name] for name in columns if name not in constants})
+        times = samples.time[:1] if "time" in constants else samples.time
+        return cls(batch, constants, int(times.min()), int(times.max()))
 
     @property
     def samples(self) -> Samples:
-        return Samples.from_arrow(self.batch)
+        columns = zip(self.batch.column_names, map(np.asarray, self.batch.columns), strict=True)
+        return Samples(**dict(columns), **self.constants)
 
 
 class Unfolded:

@@ -6,7 +6,7 @@ import re
 import socket
 import subprocess
 import tempfile
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from tests.support import LOADSEL, eventually
@@ -16,8 +16,11 @@ class Server:
     def __init__(self, process, port):
         self.process, self.port = process, port
 
-    def request(self, path, body=None, headers=None):
-        with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)) as connection:
+    def connect(self):
+        return closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=120))
+
+    def request(self, path, body=None, headers=None, kept_alive=None):
+        with nullcontext(kept_alive) if kept_alive else self.connect() as connection:
             connection.request("GET" if body is None else "POST", path, body, headers or {})
             response = connection.getresponse()
             content = response.read()

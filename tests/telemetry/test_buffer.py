@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from loadsel.telemetry import unfolded
 from loadsel.telemetry.batch import COUNTER, make_batch
 from loadsel.telemetry.buffer import Buffer
 from loadsel.telemetry.history import history_of
@@ -129,3 +130,54 @@ def test_absurd_values_are_skipped_and_counted():
     buffer = filled(readings(MONDAY + MINUTE, a=1e308, b=NAN, c=-1, d=7), steps=1)
     assert cells(buffer, "default", 1) == [7]
     assert buffer.skipped == {"absurd_value": 2, "negative_load": 1}
+
+
+REPORTS = st.tuples(
+    st.sampled_from("abc"), st.sampled_from(["players", "cpu"]), st.integers(1, 20), st.integers(0, 99)
+)
+
+
+@given(st.lists(st.tuples(REPORTS, st.booleans()), min_size=1, max_size=30))
+def test_folding_in_groups_and_restoring_in_between_change_nothing(reports):
+    batches = [readings(MONDAY + 15 * SECOND * t, metric, **{s: v}) for (s, metric, t, v), _ in reports]
+    expected, buffer = history_of(filled(*batches, steps=5)), filled(steps=0)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(unfolded, "SAMPLES_AT_ONCE", 3)
+        patch.setattr(unfolded, "MOST_SMALL", 4)
+        for batch, (_, restarts) in zip(batches, reports, strict=True):
+            buffer.add(batch)
+            if restarts:
+                state, buffer = buffer.state(), Buffer(buffer.settings)
+                buffer.restore(state)
+        assert history_of(buffer) == expected
+        buffer.fold(FIRST + 4)
+        assert history_of(buffer) == expected
+
+
+def test_the_latest_reading_of_a_counter_is_its_rate():
+    times = MONDAY + np.array([10, 20]) * SECOND
+    buffer = filled(
+        make_batch(server="a", metric="players", time=times, value=[9000, 9050], kind=COUNTER), steps=1
+    )
+    buffer.latest.advance(MONDAY + MINUTE, len(buffer.roster))
+    assert buffer.latest.value[LOAD][buffer.roster.servers["a"]] == 5
+
+
+def test_the_names_of_past_zones_and_metrics_are_let_go():
+    buffer = filled(steps=0, retention="4h")
+    for hour in range(24):
+        names = [f"{hour}-{number}" for number in range(500)]
+        time, ones = MONDAY + hour * HOUR + MINUTE, np.ones(500)
+        buffer.add(make_batch(server="a", metric="players", zone=names, time=time, value=ones))
+        buffer.add(make_batch(server="a", metric=names[:20], time=time, value=ones[:20]))
+        buffer.fold(time // MINUTE)
+        buffer.latest.advance(time, len(buffer.roster))
+        buffer.forget_departed(time)
+    assert len(buffer.zones.names) <= 1500 and len(buffer.metrics.names) <= 150
+    assert history_of(buffer)["23-7"].to_pylist() == [None] * 5 + [1]
+
+
+def test_a_pool_known_only_as_a_whole_is_in_the_history_under_its_own_name():
+    whole = make_batch(server=None, pool="arena", metric="players", time=MONDAY + MINUTE, value=[12])
+    rows = history_of(filled(whole, steps=1, kind="session")).select(["server", "pool", "players"])
+    assert rows.to_pylist() == [{"server": "arena", "pool": "arena", "players": 12}]
