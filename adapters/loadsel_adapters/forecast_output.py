@@ -1,13 +1,16 @@
 """A snapshot's forecasts and chosen features, as metrics and as JSON."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 from prometheus_client import Metric
 
+from loadsel.forecast.model import Model
+from loadsel.forecast.scorecard import METHODS
 from loadsel.forecast.track import Forecast
 from loadsel.snapshot import Snapshot
-from loadsel.times import format_duration, format_time
+from loadsel.times import SECOND, format_duration, format_time
 from loadsel_adapters.gauges import gauges
 
 
@@ -39,17 +42,15 @@ def forecast_metrics(snapshot: Snapshot) -> Iterator[Metric]:
             for bound, value in bounds.items()
         ),
     )
-    yield gauges(
-        "feature_importance",
-        "A kept feature's share of the importance of all kept features.",
-        ["feature", "metric"],
-        ((feature.name, feature.metric, feature.importance) for feature in snapshot.model.features),
-    )
+    yield from _accuracy_metrics(snapshot.outlook.servers)
+    yield from _model_metrics(snapshot.model, snapshot.time)
 
 
 def forecasts_json(snapshot: Snapshot) -> dict[str, Any]:
     return {
         "origin": format_time(snapshot.outlook.servers.origin),
+        "model": "prior" if snapshot.model.fitted_at is None else "fitted",
+        "accuracy": _accuracy(snapshot.outlook.servers),
         "servers": [
             {"pool": snapshot.pool_name(slot), "server": snapshot.names[slot], "horizon": horizon, **bounds}
             for slot, horizon, bounds in _points(snapshot.outlook.servers)
@@ -65,8 +66,76 @@ def features_json(snapshot: Snapshot) -> dict[str, Any]:
     model = snapshot.model
     return {
         "fitted_at": None if model.fitted_at is None else format_time(model.fitted_at),
-        "features": [{"rank": rank, **kept._asdict()} for rank, kept in enumerate(model.features, start=1)],
+        "features": [
+            {"rank": rank, **kept._asdict(), "lead": format_duration(kept.lead)}
+            for rank, kept in enumerate(model.features, start=1)
+        ],
     }
+
+
+def _accuracy(forecast: Forecast) -> dict[str, dict[str, Any]]:
+    """By horizon. Errors and coverage appear once a forecast has been checked."""
+    accuracy, by_horizon = forecast.accuracy, {}
+    for at, horizon in enumerate(forecast.horizons.tolist()):
+        is_checked = not math.isnan(accuracy.coverage[at])
+        by_horizon[format_duration(horizon)] = {
+            "serving": accuracy.serving[at],
+            "errors": {method: float(error[at]) for method, error in accuracy.errors.items() if is_checked},
+            "coverage": float(accuracy.coverage[at]) if is_checked else None,
+        }
+    return by_horizon
+
+
+def _accuracy_metrics(forecast: Forecast) -> Iterator[Metric]:
+    horizons = _accuracy(forecast).items()
+    yield gauges(
+        "forecast_error",
+        "Recent mean absolute error of what was served, of the model, and of each baseline.",
+        ["horizon", "method"],
+        ((horizon, *error) for horizon, scores in horizons for error in scores["errors"].items()),
+    )
+    yield gauges(
+        "forecast_coverage_ratio",
+        "The recent share of readings at or under their upper bound.",
+        ["horizon"],
+        ((horizon, scores["coverage"]) for horizon, scores in horizons if scores["errors"]),
+    )
+    yield gauges(
+        "forecast_serving",
+        "1 for the method that gives the median: the model, or a baseline while that scores better.",
+        ["horizon", "method"],
+        (
+            (horizon, method, method == scores["serving"])
+            for horizon, scores in horizons
+            for method in METHODS
+        ),
+    )
+
+
+def _model_metrics(model: Model, now: int) -> Iterator[Metric]:
+    ages = [] if model.fitted_at is None else [[(now - model.fitted_at) / SECOND]]
+    yield gauges(
+        "model_ready",
+        "1 once the model is fitted to this fleet; before, the prior serves.",
+        [],
+        [[len(ages)]],
+    )
+    yield gauges("model_age_seconds", "The time since the last refit.", [], ages)
+    for name, meaning, values in (
+        (
+            "importance",
+            "share of the importance of all kept features",
+            [f.importance for f in model.features],
+        ),
+        ("lead_seconds", "lead on changes in load", [f.lead / SECOND for f in model.features]),
+        (
+            "stability_ratio",
+            "share of recent selections that chose it",
+            [f.stability for f in model.features],
+        ),
+    ):
+        rows = ((kept.name, kept.metric, value) for kept, value in zip(model.features, values, strict=True))
+        yield gauges(f"feature_{name}", f"A kept feature's {meaning}.", ["feature", "metric"], rows)
 
 
 def _points(forecast: Forecast) -> Iterator[tuple[int, str, dict[str, float]]]:

@@ -1,21 +1,29 @@
 """Runs the model over the buffer, and says when the model should be fitted again."""
 
+import zlib
 from collections.abc import Iterator
 
 import numpy as np
 
-from loadsel.arrays import Floats, Ints, State
+from loadsel.arrays import Floats, Ints, Mask, State
+from loadsel.forecast.cells import Reader
 from loadsel.forecast.clock import Clock
-from loadsel.forecast.features import Reader, describe
+from loadsel.forecast.events import Calendar
+from loadsel.forecast.features import ROWS_AT_ONCE, describe
 from loadsel.forecast.model import Model
-from loadsel.forecast.refit import RefitJob, prepare
+from loadsel.forecast.past import Past, unknown
+from loadsel.forecast.refit import RefitJob
+from loadsel.forecast.sampling import draw
+from loadsel.forecast.scorecard import METHODS
 from loadsel.forecast.signals import signal_features
-from loadsel.forecast.track import Forecast, Track
+from loadsel.forecast.track import Forecast, Guesses, Track
 from loadsel.telemetry.buffer import Buffer
+from loadsel.telemetry.planes import LAST, LOAD, PHASE
 from loadsel.telemetry.totals import CARRY
+from loadsel.times import DAY, step_of
 
 FIRST_REFIT = 16  # steps of history
-ROWS_AT_ONCE = 2048  # few enough for the features to stay in the processor's cache
+DRIFT_REFITS = 4  # at most, in the time between two scheduled ones
 
 
 class Forecaster:
@@ -23,38 +31,44 @@ class Forecaster:
         self.model = Model()
         self._buffer, self._settings = buffer, buffer.settings
         self._clock = Clock(self._settings.step, self._settings.timezone)
+        self._calendar = Calendar(self._settings, self._in_pool)
+        self._demand = self._past(buffer.demand, lead=self._lead)
         self._tracks: list[Track] = []
         self._history_at_refit = 0
 
     def track(self, horizons: list[int], read: Reader | None = None) -> Track:
         """Start a stream of forecasts, so many steps ahead, of demand or of whatever `read` gives."""
-        track = Track(read or self._buffer.demand, np.array(sorted(set(horizons))), self._settings.step)
-        self._tracks.append(track)
-        return track
+        self._tracks.append(
+            Track(self._past(read) if read else self._demand, np.array(sorted(set(horizons))))
+        )
+        return self._tracks[-1]
 
     def forecast(self, track: Track, slots: Ints, origins: Ints) -> Iterator[Forecast]:
         """A forecast from each origin in turn, for those of the slots that reported lately."""
-        recent = track.read(slots[:, None], origins[:, None, None] + np.arange(-CARRY, 1))
+        if origins[0] < track.newest - CARRY:  # a backfill changed the history that rhythms were found in
+            track.past.rhythms.forget()
+        recent = track.past.read(slots[:, None], origins[:, None, None] + np.arange(-CARRY, 1))
         at, of = np.nonzero(~np.isnan(recent).all(axis=-1))
-        median, spread = self._predict(track, slots[of], origins[at])
+        guesses = self._guesses(track, slots[of], origins[at], recent[at, of, -1])
         edges = np.searchsorted(at, np.arange(len(origins) + 1))
         for origin, rows in zip(origins.tolist(), map(slice, edges, edges[1:]), strict=True):
-            yield track.issue(
-                origin, slots[of[rows]], recent[at[rows], of[rows], -1], median[rows], spread[rows]
-            )
+            yield track.issue(origin, guesses.rows(rows))
 
     def refit_is_due(self) -> bool:
-        """Whenever history has doubled, and otherwise on schedule."""
+        """Whenever history has doubled, on schedule, and sooner on drift."""
         if self._history() >= max(FIRST_REFIT, 2 * self._history_at_refit):
             return True
-        fitted_at, newest = self.model.fitted_at, self._buffer.grid.newest or 0
-        return (
-            fitted_at is not None and newest * self._settings.step - fitted_at >= self._settings.refit_every
-        )
+        if self.model.fitted_at is None:
+            return False
+        age = (self._buffer.grid.newest or 0) * self._settings.step - self.model.fitted_at
+        drifted = any(track.scorecard.has_drifted() for track in self._tracks[:1])
+        return age >= self._settings.refit_every / (DRIFT_REFITS if drifted else 1)
 
     def prepare_refit(self) -> RefitJob | None:
-        horizons = np.unique(np.concatenate([track.horizons for track in self._tracks]))
-        return prepare(self._buffer, self._clock, horizons, self.model)
+        # The next step is always among the horizons, since sizing looks at it.
+        sample = draw(self._buffer, self._demand, np.union1d(self._settings.horizon_steps, 1))
+        now = (self._buffer.grid.newest or 0) * self._settings.step
+        return sample and RefitJob(self._settings, now, self.model, sample)
 
     def adopt(self, model: Model) -> None:
         self.model, self._history_at_refit = model, self._history()
@@ -64,20 +78,60 @@ class Forecaster:
             track.clear(slots)
 
     def state(self) -> State:
-        return {"model": self.model.state(), "history_at_refit": self._history_at_refit}
+        tracks = {str(index): track.state() for index, track in enumerate(self._tracks)}
+        return {"model": self.model.state(), "history_at_refit": self._history_at_refit, "tracks": tracks}
 
     def restore(self, state: State) -> None:
         self.model, self._history_at_refit = Model.restored(state["model"]), state["history_at_refit"]
+        for index, track in enumerate(self._tracks):
+            if str(index) in state["tracks"]:
+                track.restore(state["tracks"][str(index)])
 
     def _history(self) -> int:
         grid = self._buffer.grid
         return 0 if grid.newest is None or grid.oldest is None else min(grid.newest - grid.oldest, grid.depth)
 
-    def _predict(self, track: Track, slots: Ints, origins: Ints) -> tuple[Floats, Floats]:
-        median, spread = np.empty((2, len(slots), len(track.horizons)))
+    def _guesses(self, track: Track, slots: Ints, origins: Ints, observed: Floats) -> Guesses:
+        shape = (len(slots), len(track.horizons))
+        guesses = Guesses(
+            slots, observed, np.empty(len(slots), bool), np.empty((*shape, len(METHODS))), np.empty(shape)
+        )
         for first in range(0, len(slots), ROWS_AT_ONCE):
             rows = slice(first, first + ROWS_AT_ONCE)
-            features = describe(track.read, self._clock, slots[rows], origins[rows], track.horizons)
-            signals = signal_features(self._buffer, self.model.signals, slots[rows], origins[rows])
-            median[rows], spread[rows] = self.model.predict(features, signals)
-        return median, spread
+            self._guess(track.past, track.horizons, origins[rows], guesses.rows(rows))
+        return guesses
+
+    def _guess(self, past: Past, horizons: Ints, origins: Ints, out: Guesses) -> None:
+        features = describe(past, out.slots, origins, horizons)
+        median, spread = self.model.predict(
+            features, signal_features(self._buffer, self.model.signals, out.slots, origins)
+        )
+        self._calendar.adjust(past, out.slots, origins, horizons, median, spread)
+        ahead = horizons[:, None]
+        day_before = self._clock.days_before(origins + ahead, step_of(ahead * self._clock.step, DAY))
+        yesterday = past.read(out.slots, np.minimum(day_before, origins))
+        medians = np.broadcast_arrays(
+            median, features.last, np.where(np.isnan(yesterday), features.last, yesterday)
+        )
+        out.whole[:], out.medians[:], out.spread[:] = features.whole, np.stack(medians).T, spread.T
+
+    def _past(self, read: Reader, lead: Reader = unknown) -> Past:
+        buffer = self._buffer
+        return Past(
+            read=read,
+            clock=self._clock,
+            pool_of=lambda slots: buffer.roster.pool_of[slots],
+            phase=lambda slots, steps: buffer.grid.read(PHASE, slots, steps),
+            lead=lead,
+            stagger=lambda slots: np.array(
+                [zlib.crc32(buffer.roster.names[s].encode()) for s in slots.tolist()]
+            ),
+        )
+
+    def _lead(self, slots: Ints, steps: Ints) -> Floats:
+        grid = self._buffer.grid
+        return np.subtract(grid.read(LAST, slots, steps), grid.read(LOAD, slots, steps), dtype=np.float32)
+
+    def _in_pool(self, slots: Ints, pool: str) -> Mask:
+        roster = self._buffer.roster
+        return np.asarray(roster.pool_of[slots] == roster.pools.get(pool, -1))

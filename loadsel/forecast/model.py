@@ -8,52 +8,65 @@ import numpy as np
 from loadsel.arrays import Floats, State
 from loadsel.forecast.features import Features
 from loadsel.forecast.network import Network
+from loadsel.forecast.prior import prior
 from loadsel.forecast.signals import Signal
-
-UNFITTED_SPREAD = 2.5  # in units of the series' recent movement
 
 
 class KeptFeature(NamedTuple):
     name: str
     metric: str
     importance: float  # its share of all the kept features' importance
+    lead: int  # how long before a change in load it moves
+    stability: float  # the share of recent selections that chose it
 
 
 @dataclass(frozen=True)
 class Model:
-    network: Network | None = None
+    network: Network = field(default_factory=prior)
     signals: tuple[Signal, ...] = ()
     features: tuple[KeptFeature, ...] = ()  # best first
-    fitted_at: int | None = None
+    fitted_at: int | None = None  # None for the prior
+    stability: dict[str, float] = field(default_factory=dict)  # by name, of features chosen lately
     selector_memory: State = field(default_factory=dict)
 
     def predict(self, features: Features, signals: Floats) -> tuple[Floats, Floats]:
-        """The median, and the distance from it to the upper bound, by row and horizon."""
-        if self.network is None:
-            return np.broadcast_to(features.last, features.scale.shape), UNFITTED_SPREAD * features.scale
+        """The median, and the distance from it to the upper bound, by horizon and row."""
         outputs = self.network.predict(*flattened(features, signals))
         change, spread = (output.reshape(features.scale.shape) * features.scale for output in outputs)
         return np.maximum(features.last + change, 0), spread
 
+    def network_for(self, signals: list[Signal]) -> Network:
+        """This network, with an input for each of these signals. One that is new to it has no effect yet."""
+        first, *rest = self.network.layers
+        own = len(first) - len(self.signals)
+        weights = dict(zip(self.signals, first[own:], strict=True))
+        return Network([np.vstack([first[:own], *(weights.get(s, 0 * first[0]) for s in signals)]), *rest])
+
     def state(self) -> State:
-        layers = self.network.layers if self.network else []
-        return vars(self) | {"network": {str(depth): layer for depth, layer in enumerate(layers)}}
+        return vars(self) | {
+            "network": {str(depth): layer for depth, layer in enumerate(self.network.layers)}
+        }
 
     @classmethod
     def restored(cls, state: State) -> Self:
-        layers = [state["network"][str(depth)] for depth in range(len(state["network"]))]
-        return cls(
-            Network(layers) if layers else None,
-            tuple(Signal(*signal) for signal in state["signals"]),
-            tuple(KeptFeature(*feature) for feature in state["features"]),
-            state["fitted_at"],
-            state["selector_memory"],
-        )
+        parts = {
+            "network": Network([state["network"][str(depth)] for depth in range(len(state["network"]))]),
+            "signals": tuple(Signal(*signal) for signal in state["signals"]),
+            "features": tuple(KeptFeature(*feature) for feature in state["features"]),
+        }
+        model = cls(**state | parts)
+        if [layer.shape for layer in model.network_for([]).layers] != [
+            layer.shape for layer in prior().layers
+        ]:
+            raise ValueError("the stored model was fitted on other features")
+        return model
 
 
 def flattened(features: Features, signals: Floats) -> tuple[Floats, Floats]:
-    """The network's inputs and anchors, with a row for each row and horizon."""
-    rows, horizons, anchors = features.anchors.shape
-    repeated = np.broadcast_to(signals[:, None], (rows, horizons, signals.shape[1]))
-    inputs = np.concatenate([features.inputs, repeated], axis=-1)
-    return inputs.reshape(rows * horizons, -1), features.anchors.reshape(-1, anchors)
+    """The network's inputs and anchors, with a row for each horizon and row."""
+    inputs, count = features.inputs, features.scale.size
+    if len(signals):
+        inputs = np.concatenate(
+            [inputs, np.broadcast_to(signals[:, None], (len(signals), *features.scale.shape))]
+        )
+    return inputs.reshape(-1, count).T, features.anchors.reshape(-1, count).T

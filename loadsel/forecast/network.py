@@ -12,12 +12,12 @@ import numpy as np
 from loadsel.arrays import Floats, Ints
 
 UPPER = 0.95
-HIDDEN = (64, 64)
 BATCH = 256
+BOUND_WEIGHT = 1.5  # of the bound's loss, beside the median's
 
 
 class Examples(NamedTuple):
-    inputs: Floats
+    inputs: Floats  # by example and feature
     anchors: Floats
     change: Floats  # what happened
     weight: Floats
@@ -28,63 +28,81 @@ class Examples(NamedTuple):
 
 @dataclass(frozen=True)
 class Network:
-    layers: list[Floats]  # each holds its weights, then a last row of biases
+    layers: list[Floats]  # each holds a row of biases, then a row of weights for each input
 
     @classmethod
-    def untrained(cls, inputs: int, anchors: int, random: np.random.Generator) -> Self:
+    def untrained(
+        cls, inputs: int, hidden: tuple[int, ...], anchors: int, random: np.random.Generator
+    ) -> Self:
         """A network that repeats the first anchor."""
-        sizes = (inputs, *HIDDEN, anchors + 2)
-        layers = [random.normal(0, a**-0.5, (a + 1, b)).astype(np.float32) for a, b in pairwise(sizes)]
+        sizes = (inputs, *hidden, anchors + 2)
+        layers = [random.normal(0, a**-0.5, (1 + a, b)).astype(np.float32) for a, b in pairwise(sizes)]
         layers[-1][:] = 0
-        layers[-1][-1, [0, -1]] = 3, 1
+        layers[-1][0, [0, -1]] = 3, 1
         return cls(layers)
 
     def predict(self, inputs: Floats, anchors: Floats) -> tuple[Floats, Floats]:
         """The median change, and the distance from it to the upper bound."""
         return _heads(self._activations(inputs)[-1], anchors)[:2]
 
-    def loss(self, examples: Examples) -> float:
+    def losses(self, examples: Examples) -> Floats:
+        """Each example's absolute error of the median, plus pinball loss of the bound."""
         median, spread = self.predict(examples.inputs, examples.anchors)
-        miss, over = examples.change - median, examples.change - median - spread
-        return float(examples.weight @ (np.abs(miss) + np.maximum(UPPER * over, (UPPER - 1) * over)))
+        over = examples.change - median - spread
+        return np.asarray(np.abs(examples.change - median) + BOUND_WEIGHT * over * (UPPER - (over < 0)))
 
-    def trained(self, examples: Examples, steps: int, rate: float, random: np.random.Generator) -> Self:
-        """A copy after some steps of Adam, at a rate that falls to zero."""
+    def trained(
+        self,
+        examples: Examples,
+        steps: int,
+        rate: float,
+        random: np.random.Generator,
+        home: Self,
+        pull: float,
+    ) -> Self:
+        """A copy after some steps of Adam, at a rate that falls to zero, while `pull` draws it to `home`."""
         network = type(self)([layer.copy() for layer in self.layers])
         means, squares = ([np.zeros_like(layer) for layer in self.layers] for _ in range(2))
-        for step in range(1, steps + 1):
-            gradients = network._gradients(examples.rows(random.integers(len(examples.change), size=BATCH)))
-            pace = rate * (1 - step / (steps + 1)) * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
-            for layer, gradient, mean, square in zip(network.layers, gradients, means, squares, strict=True):
+        chances = examples.weight.astype(np.float64)
+        draws = random.choice(len(chances), (steps, BATCH), p=chances / chances.sum())
+        for step, draw in enumerate(draws, start=1):
+            pace = rate * min(step / 20, 1 - step / (steps + 1))
+            unbiased = pace * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
+            gradients = network._gradients(examples.rows(draw))
+            for layer, start, gradient, mean, square in zip(
+                network.layers, home.layers, gradients, means, squares, strict=True
+            ):
                 mean += 0.1 * (gradient - mean)
-                square += 0.01 * (gradient**2 - square)
-                layer -= pace * mean / (np.sqrt(square) + 1e-8)
+                square += 0.01 * (gradient**2 + 1e-12 - square)
+                layer -= unbiased * mean / np.sqrt(square) + pace * pull * (layer - start)
         return network
 
     def _activations(self, inputs: Floats) -> list[Floats]:
         activations = [inputs]
         for layer in self.layers:
-            sums = activations[-1] @ layer[:-1] + layer[-1]
-            activations.append(sums if layer is self.layers[-1] else np.maximum(sums, 0))
+            sums = activations[-1] @ layer[1:]
+            sums += layer[0]
+            activations.append(sums if layer is self.layers[-1] else np.maximum(sums, 0, out=sums))
         return activations
 
     def _gradients(self, examples: Examples) -> list[Floats]:
+        """Of `losses`, except that the bound does not pull at the median."""
         *activations, outputs = self._activations(examples.inputs)
         median, spread, shares = _heads(outputs, examples.anchors)
-        on_median = examples.weight * np.sign(median - examples.change)
-        on_upper = examples.weight * ((median + spread > examples.change) - np.float32(UPPER))
-        blend = (median - outputs[:, -2])[:, None]
-        slope = np.column_stack(
-            [on_median[:, None] * shares * (examples.anchors - blend), on_median, on_upper * spread]
-        )
+        on_median = np.sign(median - examples.change)
+        on_upper = BOUND_WEIGHT * ((median + spread > examples.change) - np.float32(UPPER))
+        on_shares = on_median[:, None] * shares * (examples.anchors - (median - outputs[:, -2])[:, None])
+        slope = np.clip(np.column_stack([on_shares, on_median, on_upper * spread]), -20, 20)
         gradients = []
         for layer, activation in zip(self.layers[::-1], activations[::-1], strict=True):
-            gradients.append(np.vstack([activation.T @ slope, slope.sum(axis=0)]))
-            slope = slope @ layer[:-1].T * (activation > 0)
+            gradients.append(np.vstack([slope.sum(axis=0), activation.T @ slope]))
+            if layer is not self.layers[0]:
+                slope = slope @ layer[1:].T * (activation > 0)
         return gradients[::-1]
 
 
 def _heads(outputs: Floats, anchors: Floats) -> tuple[Floats, Floats, Floats]:
-    shares = np.exp(outputs[:, :-2] - outputs[:, :-2].max(axis=1, keepdims=True))
-    shares /= shares.sum(axis=1, keepdims=True)
-    return (shares * anchors).sum(axis=1) + outputs[:, -2], np.exp(np.minimum(outputs[:, -1], 8)), shares
+    shares = np.exp(np.clip(outputs[:, :-2], -25, 25))
+    shares /= np.einsum("ij->i", shares)[:, None]
+    median = np.einsum("ij,ij->i", shares, anchors) + outputs[:, -2]
+    return median, np.exp(np.clip(outputs[:, -1], -20, 8)), shares

@@ -1,21 +1,22 @@
 """Candidate features from the metrics besides load."""
 
 from collections.abc import Sequence
-from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
-from loadsel.arrays import Floats, Ints, carried_forward
+from loadsel.arrays import Floats, Ints
+from loadsel.forecast.cells import known_mean, squashed, zeroed
 from loadsel.telemetry.buffer import Buffer
 
-WINDOW = 32
-SPANS = {"change_1": 1, "change_3": 3, "above_usual": WINDOW - 1}  # steps of the mean that each compares with
+LAGS = np.array([0, 1, 2, 3, 4, 6, 9, 13, 19, 27])
+# Each view is the metric's last reading, less its mean over these positions in LAGS.
+VIEWS = {"change_1": slice(1, 2), "change_3": slice(2, 5), "above_usual": slice(5, None)}
 
 
 class Signal(NamedTuple):
     metric: str
-    view: str  # a key of SPANS
+    view: str
 
     @property
     def name(self) -> str:
@@ -23,22 +24,21 @@ class Signal(NamedTuple):
 
 
 def candidates(buffer: Buffer) -> list[Signal]:
-    return [Signal(metric, view) for metric in buffer.signals for view in SPANS]
+    return [Signal(metric, view) for metric in buffer.signals for view in VIEWS]
 
 
 def signal_features(buffer: Buffer, signals: Sequence[Signal], slots: Ints, origins: Ints) -> Floats:
-    """A column for each signal, in units of the metric's own recent movement. Unknown is 0."""
-    features = np.zeros((len(slots), len(signals)), np.float32)
-    steps = origins[:, None] + np.arange(1 - WINDOW, 1)
-    by_metric = sorted(range(len(signals)), key=lambda column: signals[column].metric)
-    for metric, columns in groupby(by_metric, key=lambda column: signals[column].metric):
-        recent = buffer.grid.read(metric, slots[:, None], steps)
-        if (unreported := np.isnan(recent).all(axis=1)).any():  # the pool may report it for all its servers
-            pools = buffer.roster.pool_of[slots[unreported]]
-            recent[unreported] = buffer.grid.read(metric, pools[:, None], steps[unreported])
-        recent = carried_forward(recent)
-        below = np.nan_to_num(recent[:, -1:] - recent[:, :-1])
-        movement = np.abs(np.diff(below, axis=1, append=0)).mean(axis=1) + 1e-30
-        for column in columns:
-            features[:, column] = below[:, -SPANS[signals[column].view] :].mean(axis=1) / movement
-    return np.arcsinh(features)
+    """By signal and row, in units of the metric's own recent movement. Unknown is 0."""
+    features = np.zeros((len(signals), len(slots)), np.float32)
+    steps = origins - LAGS[:, None]
+    for metric in dict.fromkeys(signal.metric for signal in signals):
+        recent = buffer.grid.read(metric, slots, steps)
+        if (unreported := np.isnan(recent[0])).any():  # the pool may report it for all its servers
+            recent[:, unreported] = buffer.grid.read(
+                metric, buffer.roster.pool_of[slots[unreported]], steps[:, unreported]
+            )
+        movement = known_mean(np.abs(np.diff(recent, axis=0)), axis=0) + 1e-30
+        for feature, signal in zip(features, signals, strict=True):
+            if signal.metric == metric:
+                feature[:] = zeroed((recent[0] - known_mean(recent[VIEWS[signal.view]], axis=0)) / movement)
+    return squashed(features)

@@ -1,14 +1,17 @@
-"""A running stream of forecasts for one quantity, whose bounds learn from how earlier ones fared."""
+"""A running stream of forecasts for one quantity, which learns from how its earlier ones fared."""
 
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from loadsel.arrays import Floats, Ints, grown
-from loadsel.forecast.features import Reader
+from loadsel.arrays import Floats, Ints, Mask, State, grown
 from loadsel.forecast.network import UPPER
+from loadsel.forecast.past import Past
+from loadsel.forecast.scorecard import METHODS, Accuracy, Scorecard
+from loadsel.times import DAY
 
-WIDENING = 0.05
+FLEET_WIDENING, OWN_WIDENING, OWN_FADING = 0.03, 0.06, 0.998
 
 
 @dataclass(frozen=True)
@@ -21,31 +24,82 @@ class Forecast:
     observed: Floats  # at the origin; NaN for a series that missed that step
     median: Floats
     upper: Floats
+    accuracy: Accuracy
+
+
+class Guesses(NamedTuple):
+    """What the model and the baselines expect, by row."""
+
+    slots: Ints
+    observed: Floats
+    whole: Mask
+    medians: Floats  # by row, horizon and each of METHODS
+    spread: Floats  # by row and horizon: from the model's median to its bound
+
+    def rows(self, which: slice) -> Self:
+        return type(self)(*(column[which] for column in self))
 
 
 class Track:
-    def __init__(self, read: Reader, horizons: Ints, step: int) -> None:
-        self.read, self.horizons, self._step = read, horizons, step
-        self._log_width = np.zeros(len(horizons))
-        # Each horizon has a ring of the bounds still to be judged, and all the rings share one array.
+    def __init__(self, past: Past, horizons: Ints) -> None:
+        self.past, self.horizons = past, horizons
+        self.scorecard = Scorecard(len(horizons), memory=max(96, min(1440, DAY // past.clock.step)))
+        self.newest = -1  # the latest origin so far
+        # Bounds are the model's, widened for the fleet and then for each series. These are logarithms.
+        self._fleet_width = np.zeros(len(horizons))
+        self._own_width: Floats = np.empty((0, len(horizons)))
+        # Each horizon has a ring of the forecasts still to be judged, and all the rings share one array.
+        # An entry holds the medians of METHODS, then the median and the bound that were served.
         self._ring_starts = np.cumsum(horizons) - horizons
-        self._bounds: Floats = np.empty((0, horizons.sum()), np.float32)
+        self._pending: Floats = np.empty((0, horizons.sum(), len(METHODS) + 2), np.float32)
         self._origins = np.full(horizons.sum(), -1)
 
-    def issue(self, origin: int, slots: Ints, observed: Floats, median: Floats, spread: Floats) -> Forecast:
-        """Judge the bounds that fall due at this step, then calibrate the model's new forecasts."""
-        self._bounds = grown(self._bounds, int(slots.max(initial=-1)) + 1, np.nan)
+    def issue(self, origin: int, guesses: Guesses) -> Forecast:
+        """Judge the forecasts that fall due at this step, then calibrate the new ones."""
+        slots, step = guesses.slots, self.past.clock.step
+        if len(slots) and slots[-1] >= len(self._pending):
+            self._pending = grown(self._pending, int(slots[-1] * 1.1) + 1, np.nan)
+            self._own_width = grown(self._own_width, len(self._pending), 0)
         ring = self._ring_starts + origin % self.horizons
-        bounds = self._bounds[slots[:, None], ring]
-        judged = ~np.isnan(bounds + observed[:, None]) & (self._origins[ring] == origin - self.horizons)
-        surprise = np.where(judged, (observed[:, None] > bounds) - (1 - UPPER), 0)
-        self._log_width += WIDENING * surprise.sum(axis=0) / np.sqrt(np.maximum(judged.sum(axis=0), 1))
-        self._log_width = np.clip(self._log_width, -0.25, 2)
+        self._judge(slots, guesses.observed, ring, is_due=self._origins[ring] == origin - self.horizons)
 
-        upper = median + spread * np.exp(self._log_width)
-        self._bounds[:, ring], self._origins[ring] = np.nan, origin
-        self._bounds[slots[:, None], ring] = upper
-        return Forecast(origin * self._step, self.horizons * self._step, slots, observed, median, upper)
+        median = guesses.medians[:, np.arange(len(ring)), self.scorecard.best()]
+        bound = guesses.medians[..., 0] + guesses.spread * np.exp(self._fleet_width + self._own_width[slots])
+        entries = np.dstack([guesses.medians, median, np.maximum(median, bound)])
+        entries[guesses.whole] = np.rint(entries[guesses.whole])  # a quantile of head counts is a head count
+        self._pending[:, ring], self._origins[ring], self.newest = np.nan, origin, origin
+        self._pending[slots[:, None], ring] = entries
+        median, upper = entries[..., -2], entries[..., -1]
+        accuracy = self.scorecard.accuracy()
+        return Forecast(origin * step, self.horizons * step, slots, guesses.observed, median, upper, accuracy)
 
     def clear(self, slots: Ints) -> None:
-        self._bounds[slots[slots < len(self._bounds)]] = np.nan
+        if len(slots := slots[slots < len(self._pending)]):
+            self._pending[slots], self._own_width[slots] = np.nan, 0
+            self.past.rhythms.forget(slots)
+
+    def state(self) -> State:
+        return {
+            "horizons": self.horizons * self.past.clock.step,
+            "width": self._fleet_width,
+            "sums": self.scorecard.sums,
+        }
+
+    def restore(self, state: State) -> None:
+        if np.array_equal(state["horizons"], self.horizons * self.past.clock.step):
+            self._fleet_width, self.scorecard.sums = state["width"], state["sums"]
+
+    def _judge(self, slots: Ints, observed: Floats, ring: Ints, is_due: Mask) -> None:
+        pending = np.moveaxis(self._pending[slots[:, None], ring], -1, 0)
+        misses = observed[:, None] - pending
+        judged, covered = ~np.isnan(misses[-1]) & is_due, misses[-1] <= 0
+        self.scorecard.add(np.abs(misses[:-1]), covered, judged)
+
+        # A bound on the median cannot be narrowed, so it must not narrow those of busier series.
+        telling = judged & ((pending[-1] > pending[-2] + 1e-12) | ~covered)
+        surprise = np.where(telling, UPPER - covered, 0)
+        fleet = FLEET_WIDENING * surprise.sum(axis=0) / np.sqrt(np.maximum(telling.sum(axis=0), 1))
+        self._fleet_width = np.clip(self._fleet_width + fleet, -0.3, 1.5)
+        self._own_width[slots] = np.clip(
+            OWN_FADING * self._own_width[slots] + OWN_WIDENING * surprise, -0.7, 1.5
+        )
