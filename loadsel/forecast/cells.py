@@ -39,7 +39,7 @@ def middle(values: Floats) -> Floats:
         smaller = np.minimum(low, high)
         np.maximum(low, high, out=high)
         low[:] = smaller
-    return np.asarray(values[count // 3 : count - count // 3].mean(axis=0))
+    return np.asarray(values[(count + 1) // 4 : count - (count + 1) // 4].mean(axis=0))
 
 
 def squashed(values: Floats) -> Floats:

@@ -12,7 +12,7 @@ from loadsel.forecast.cells import Reader, known_mean, middle, zeroed
 
 BACK = np.array([0, 1, 2, 3, 4, 6, 9, 13, 19])  # steps before the origin at which cycles are compared
 RISES = [1, 3, 6]  # positions in BACK
-AROUND = np.array([-1, 0, 1])
+NARROW, WIDE = np.array([0, -1, 1]), np.array([0, -1, 1, -2, 2, -4, 4])  # steps around a target
 
 
 class Profile(NamedTuple):
@@ -31,16 +31,22 @@ class Profile(NamedTuple):
 
 
 def profile(
-    read: Reader, slots: Ints, origins: Ints, then: Ints, ahead: Ints, level: Floats | None
+    read: Reader,
+    slots: Ints,
+    origins: Ints,
+    then: Ints,
+    ahead: Ints,
+    level: Floats | None,
+    blur: Ints = NARROW,
 ) -> Profile:
     """`then` holds the origin's twin in each cycle, and `ahead` the offset of each target from it.
 
     With a `level`, each cycle is first rescaled to it.
     """
-    around = (ahead[:, None] + AROUND[:, None]).reshape(-1, ahead.shape[-1])
+    around = (ahead[:, None] + blur[:, None]).reshape(-1, ahead.shape[-1])
     offsets = np.concatenate([np.broadcast_to(-BACK[:, None], (len(BACK), ahead.shape[-1])), around])
     cells = _bridged(read, slots, then[:, None] + offsets, origins)
-    targets = slice(len(BACK) + 1, None, len(AROUND))
+    targets = slice(len(BACK), None, len(blur))
     raw = middle(cells[:, targets])
     base = known_mean(cells[:, : len(BACK)], axis=1)[:, None]
     cells -= base
@@ -51,10 +57,10 @@ def profile(
     changes = cells[:, targets] - cells[:, :1]
     from_origin = zeroed(middle(np.concatenate([changes, cells[:, RISES] - cells[:, :1]], axis=1)))
     behind = zeroed(typical[: len(BACK)])
-    near = np.where(np.isnan(typical), behind[0], typical)[len(BACK) :].reshape(len(ahead), len(AROUND), -1)
+    near = np.where(np.isnan(typical), behind[0], typical)[len(BACK) :].reshape(len(ahead), len(blur), -1)
     return Profile(
         behind=behind,
-        ahead=near[:, 1],
+        ahead=near[:, 0],
         smooth=near.mean(axis=1),
         level=raw,
         change=from_origin[: len(ahead)],

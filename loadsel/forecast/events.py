@@ -11,7 +11,7 @@ from loadsel.forecast.past import Past
 from loadsel.settings import Event, Settings
 from loadsel.times import SECOND, step_of
 
-ORDINARY_DAYS = np.arange(1, 4)
+ORDINARY_DAYS = np.arange(1, 4)[:, None]
 PRECEDENTS = 3
 UNPRECEDENTED_RISE = 0.5  # of the median: what the bound allows for the first event of a kind
 
@@ -67,7 +67,7 @@ def _expected(past: Past, slots: Ints, origins: Ints, due: Ints, shifts: list[in
         return np.where(steps <= origins, past.read(slots, steps), np.nan)
 
     def ordinary(steps: Ints) -> Floats:
-        return middle(np.stack([known(past.clock.days_before(steps, days)) for days in ORDINARY_DAYS])) + 1e-9
+        return middle(known(past.clock.days_before(steps, ORDINARY_DAYS))) + 1e-9
 
     def usual_in_event(steps: Ints) -> Floats:
         effects = np.stack([known(steps + shift) / ordinary(steps + shift) for shift in shifts])

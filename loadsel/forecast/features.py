@@ -3,14 +3,14 @@
 Every feature is an array by horizon and row, or one that broadcasts to that.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from loadsel.arrays import Floats, Ints, Mask, carried_forward
 from loadsel.forecast.analogues import SPAN, analogues
 from loadsel.forecast.cells import middle, paired, squashed, unpaired, zeroed
-from loadsel.forecast.cycles import BACK, RISES, Profile, profile
+from loadsel.forecast.cycles import BACK, RISES, WIDE, Profile, profile
 from loadsel.forecast.past import Past
 from loadsel.times import DAY, HOUR
 
@@ -18,13 +18,13 @@ WINDOW = 48
 LAGS = (1, 2, 3, 4, 5, 6, 8, 12, 18, 30, 47)
 CYCLES = np.arange(1, 8)[:, None]
 WEEKS = 7 * CYCLES[:3]
+MORE_DAYS = np.array([1, 2, 3, 5, 6, 8, 9, 10, 11, 12, 13])[:, None]
 ROWS_AT_ONCE = 1024  # few enough for the features to stay in the processor's cache
 
 Named = dict[str, Floats]
 
 
-@dataclass(frozen=True)
-class Features:
+class Features(NamedTuple):
     """Changes are from `last`, in units of `scale`."""
 
     last: Floats  # by row
@@ -73,6 +73,10 @@ def describe(past: Past, slots: Ints, origins: Ints, horizons: Ints) -> Features
         "often_empty": (recent == 0).mean(axis=0, dtype=np.float32),
         "whole": (whole := (recent[:12] == np.rint(recent[:12])).all(axis=0)),
     }
+    plain |= {f"memory_{lag}": 3 * rhythm.weights[:, lag - 1] for lag in (1, 2, 3)}
+    plain["period"] = np.log(rhythm.period / 20) / 2
+    plain["size"] = whole * np.log(1 + last) / 5
+    sizes |= _swings(cells, horizons)
     plain["count"] = whole / np.sqrt(1 + last)
 
     behind = recent[BACK] - last
@@ -157,6 +161,22 @@ def _levels(cells: Floats, window: Floats) -> tuple[Named, Named, Named]:
     return anchors, changes, sizes
 
 
+def _swings(cells: Floats, horizons: Ints) -> Named:
+    """How far the series has risen over each horizon before: in the long run, and lately."""
+    spans = np.minimum(horizons, SPAN // 2)
+    rises = np.stack([cells[:, -(SPAN // 2) :] - cells[:, -(SPAN // 2) - span : -span] for span in spans])
+    known = np.maximum((rises == rises).sum(axis=-1, dtype=np.float32), 1)
+    rises = np.fmax(rises, 0)
+    mean = np.einsum("hrs->hr", rises) / known
+    ordered = np.sort(rises[..., ::2], axis=-1)
+    return {
+        "mean_rise": 2 * mean,
+        "high_rise": ordered[..., -9],
+        "highest_rise": ordered[..., -2],
+        "mean_rise_lately": rises[..., -24:].mean(axis=-1) * 2,
+    }
+
+
 def _timing(past: Past, slots: Ints, origins: Ints, horizons: Ints) -> Named:
     due = past.clock.local((origins + horizons[:, None]) * past.clock.step)
     day, hour = ((due % span).astype(np.float32) * np.float32(2 * np.pi / span) for span in (DAY, HOUR))
@@ -182,9 +202,13 @@ def _profiles(
     past: Past, slots: Ints, origins: Ints, horizons: Ints, own: Ints, level: Floats
 ) -> dict[str, Profile]:
     clock, ahead = past.clock, horizons[:, None]
+    skipped = (int(horizons.max()) * clock.step - 1) // DAY
     hour = max(3, round(HOUR / clock.step))
     return {
         "daily": _daily(past, slots, origins, horizons, level),
+        "fortnight": profile(
+            past.read, slots, origins, clock.days_before(origins, MORE_DAYS + skipped), ahead, level, WIDE
+        ),
         "weekly": profile(past.read, slots, origins, clock.days_before(origins, WEEKS), ahead, level),
         "hourly": profile(past.read, slots, origins, origins - CYCLES * hour, ahead % hour, None),
         "periodic": profile(past.read, slots, origins, origins - CYCLES * own, ahead % own, None),

@@ -68,7 +68,7 @@ class Forecaster:
         # The next step is always among the horizons, since sizing looks at it.
         sample = draw(self._buffer, self._demand, np.union1d(self._settings.horizon_steps, 1))
         now = (self._buffer.grid.newest or 0) * self._settings.step
-        return sample and RefitJob(self._settings, now, self.model, sample)
+        return RefitJob(self._settings, now, self.model, sample) if sample else None
 
     def adopt(self, model: Model) -> None:
         self.model, self._history_at_refit = model, self._history()

@@ -49,7 +49,7 @@ class Model:
 
     @classmethod
     def restored(cls, state: State) -> Self:
-        parts = {
+        parts: State = {
             "network": Network([state["network"][str(depth)] for depth in range(len(state["network"]))]),
             "signals": tuple(Signal(*signal) for signal in state["signals"]),
             "features": tuple(KeptFeature(*feature) for feature in state["features"]),

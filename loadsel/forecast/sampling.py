@@ -1,6 +1,6 @@
 """The bounded, seeded sample of history that a refit learns from."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -91,7 +91,9 @@ def _activity(past: Past, series: Ints, steps: Ints) -> Floats:
 def _described(past: Past, slots: Ints, origins: Ints, horizons: Ints) -> Features:
     chunks = [slice(first, first + ROWS_AT_ONCE) for first in range(0, len(slots), ROWS_AT_ONCE)]
     parts = [describe(past, slots[rows], origins[rows], horizons) for rows in chunks]
-    arrays = (name for name in vars(parts[0]) if name != "names")
-    return replace(
-        parts[0], **{name: np.concatenate([getattr(p, name) for p in parts], axis=-1) for name in arrays}
+    return Features(
+        *(
+            first if isinstance(first, list) else np.concatenate([first, *rest], axis=-1)
+            for first, *rest in zip(*parts, strict=True)
+        )
     )

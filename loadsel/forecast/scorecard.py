@@ -25,20 +25,25 @@ class Scorecard:
         """Older results fade over `memory` steps."""
         self._fading = np.array([1 - 1 / memory, 1 - 8 / memory])[:, None, None]
         # Over a long and a short time, by horizon: the errors of METHODS and of what was served,
-        # then the readings that were covered, the readings, and the steps.
-        self.sums = np.zeros((2, len(METHODS) + 4, horizons))
+        # each baseline's steps won less steps lost, the covered readings, all readings, and the steps.
+        self.sums = np.zeros((2, 2 * len(METHODS) + 3, horizons))
 
     def add(self, errors: Floats, covered: Mask, judged: Mask) -> None:
         """`errors` is by method, series and horizon; what was served comes last."""
-        counts = judged.sum(axis=0)
-        tally = [*np.where(judged, errors, 0).sum(axis=1), (covered & judged).sum(axis=0), counts, counts > 0]
+        counts, totals = judged.sum(axis=0), np.where(judged, errors, 0).sum(axis=1)
+        leads = np.sign(totals[0] - totals[1:-1])
+        tally = [*totals, *leads, (covered & judged).sum(axis=0), counts, counts > 0]
         self.sums = self.sums * np.where(counts, self._fading, 1) + tally
 
     def best(self) -> Ints:
-        """The method to serve at each horizon."""
-        errors, steps = self.sums[0, : len(METHODS)], self.sums[0, -1]
-        baseline = 1 + errors[1:].argmin(axis=0)
-        return np.where((errors[1:].min(axis=0) < MARGIN * errors[0]) & (steps >= FEWEST_STEPS), baseline, 0)
+        """The method to serve at each horizon. A baseline must also win most steps, not just one outage."""
+        errors, leads, steps = (
+            self.sums[0, : len(METHODS)],
+            self.sums[0, len(METHODS) + 1 : -3],
+            self.sums[0, -1],
+        )
+        is_better = (errors[1:] < MARGIN * errors[0]) & (leads > 0) & (steps >= FEWEST_STEPS)
+        return np.asarray(np.vstack([errors[0], np.where(is_better, errors[1:], np.inf)]).argmin(axis=0))
 
     def has_drifted(self) -> bool:
         """Whether the model has just lost much of its usual lead over the last value."""
@@ -46,7 +51,7 @@ class Scorecard:
         return bool(self.sums[0, -1].max() >= 4 * FEWEST_STEPS and lately > 1.5 * usual)
 
     def accuracy(self) -> Accuracy:
-        *errors, covered, readings, _ = self.sums[0]
+        errors, (covered, readings) = self.sums[0, : len(METHODS) + 1], self.sums[0, -3:-1]
         readings = np.where(readings, readings, np.nan)
         named = {name: error / readings for name, error in zip((*METHODS, "served"), errors, strict=True)}
         return Accuracy(named, covered / readings, [METHODS[method] for method in self.best()])

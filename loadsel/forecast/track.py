@@ -6,12 +6,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from loadsel.arrays import Floats, Ints, Mask, State, grown
-from loadsel.forecast.network import UPPER
+from loadsel.forecast.calibration import Calibration
 from loadsel.forecast.past import Past
 from loadsel.forecast.scorecard import METHODS, Accuracy, Scorecard
 from loadsel.times import DAY
-
-FLEET_WIDENING, OWN_WIDENING, OWN_FADING = 0.03, 0.06, 0.998
 
 
 @dataclass(frozen=True)
@@ -45,9 +43,7 @@ class Track:
         self.past, self.horizons = past, horizons
         self.scorecard = Scorecard(len(horizons), memory=max(96, min(1440, DAY // past.clock.step)))
         self.newest = -1  # the latest origin so far
-        # Bounds are the model's, widened for the fleet and then for each series. These are logarithms.
-        self._fleet_width = np.zeros(len(horizons))
-        self._own_width: Floats = np.empty((0, len(horizons)))
+        self._calibration = Calibration(len(horizons))
         # Each horizon has a ring of the forecasts still to be judged, and all the rings share one array.
         # An entry holds the medians of METHODS, then the median and the bound that were served.
         self._ring_starts = np.cumsum(horizons) - horizons
@@ -59,13 +55,14 @@ class Track:
         slots, step = guesses.slots, self.past.clock.step
         if len(slots) and slots[-1] >= len(self._pending):
             self._pending = grown(self._pending, int(slots[-1] * 1.1) + 1, np.nan)
-            self._own_width = grown(self._own_width, len(self._pending), 0)
+            self._calibration.reserve(len(self._pending))
         ring = self._ring_starts + origin % self.horizons
         self._judge(slots, guesses.observed, ring, is_due=self._origins[ring] == origin - self.horizons)
 
-        median = guesses.medians[:, np.arange(len(ring)), self.scorecard.best()]
-        bound = guesses.medians[..., 0] + guesses.spread * np.exp(self._fleet_width + self._own_width[slots])
-        entries = np.dstack([guesses.medians, median, np.maximum(median, bound)])
+        corrected, bound = self._calibration.apply(slots, guesses.medians[..., 0], guesses.spread)
+        medians = np.dstack([corrected, guesses.medians[..., 1:]])
+        served = medians[:, np.arange(len(ring)), self.scorecard.best()]
+        entries = np.dstack([medians, served, np.maximum(served, bound)])
         entries[guesses.whole] = np.rint(entries[guesses.whole])  # a quantile of head counts is a head count
         self._pending[:, ring], self._origins[ring], self.newest = np.nan, origin, origin
         self._pending[slots[:, None], ring] = entries
@@ -75,31 +72,26 @@ class Track:
 
     def clear(self, slots: Ints) -> None:
         if len(slots := slots[slots < len(self._pending)]):
-            self._pending[slots], self._own_width[slots] = np.nan, 0
+            self._pending[slots] = np.nan
+            self._calibration.clear(slots)
             self.past.rhythms.forget(slots)
 
     def state(self) -> State:
         return {
             "horizons": self.horizons * self.past.clock.step,
-            "width": self._fleet_width,
+            "width": self._calibration.fleet_width,
             "sums": self.scorecard.sums,
         }
 
     def restore(self, state: State) -> None:
         if np.array_equal(state["horizons"], self.horizons * self.past.clock.step):
-            self._fleet_width, self.scorecard.sums = state["width"], state["sums"]
+            self._calibration.fleet_width, self.scorecard.sums = state["width"], state["sums"]
 
     def _judge(self, slots: Ints, observed: Floats, ring: Ints, is_due: Mask) -> None:
-        pending = np.moveaxis(self._pending[slots[:, None], ring], -1, 0)
-        misses = observed[:, None] - pending
-        judged, covered = ~np.isnan(misses[-1]) & is_due, misses[-1] <= 0
-        self.scorecard.add(np.abs(misses[:-1]), covered, judged)
-
-        # A bound on the median cannot be narrowed, so it must not narrow those of busier series.
-        telling = judged & ((pending[-1] > pending[-2] + 1e-12) | ~covered)
-        surprise = np.where(telling, UPPER - covered, 0)
-        fleet = FLEET_WIDENING * surprise.sum(axis=0) / np.sqrt(np.maximum(telling.sum(axis=0), 1))
-        self._fleet_width = np.clip(self._fleet_width + fleet, -0.3, 1.5)
-        self._own_width[slots] = np.clip(
-            OWN_FADING * self._own_width[slots] + OWN_WIDENING * surprise, -0.7, 1.5
-        )
+        *medians, bound = self._pending[slots[:, None], ring].transpose(2, 0, 1)
+        misses = observed[:, None] - np.array(medians)
+        judged, covered = ~np.isnan(misses[-1]) & is_due, observed[:, None] <= bound
+        self.scorecard.add(np.abs(misses), covered, judged)
+        # A bound that sits on the median, as an empty server's does, says nothing about width.
+        spread = np.where(judged, bound - medians[-1], 0)
+        self._calibration.learn(slots, spread, covered, side=np.sign(np.where(judged, misses[0], 0)))

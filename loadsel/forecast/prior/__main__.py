@@ -9,8 +9,8 @@ from loadsel.forecast.prior import WEIGHTS
 from loadsel.forecast.prior.pools import made_up_past
 from loadsel.times import DAY
 
-POOLS, ROWS = 7000, 200
-HIDDEN, STEPS, RATE, DECAY = (144, 72), 90_000, 2e-3, 0.05
+POOLS, ROWS = 5000, 200
+HIDDEN, STEPS, RATE, DECAY = (160, 80), 70_000, 2e-3, 0.05
 
 
 def made_up_examples(random: np.random.Generator) -> Examples:

@@ -1,0 +1,174 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from loadsel.engine import Engine
+from loadsel.forecast.model import Model
+from loadsel.forecast.network import Network
+from loadsel.forecast.refit import refit
+from loadsel.telemetry.batch import make_batch
+from loadsel.times import DAY, HOUR, MINUTE, format_time
+from loadsel_adapters.forecast_output import features_json, forecast_metrics, forecasts_json
+from tests.support import MONDAY, series, settings
+
+STEP = 15 * MINUTE
+PER_DAY = DAY // STEP
+
+
+def evenings(days, seed=0):
+    """Load that follows the day, with 2% of noise."""
+    steps = np.arange(1, int(days * PER_DAY) + 1)
+    shape = 400 + 250 * np.sin(2 * np.pi * steps / PER_DAY)
+    return np.rint(shape * np.random.default_rng(seed).normal(1, 0.02, len(steps)))
+
+
+def engine_with(*batches, **values):
+    engine = Engine(settings(**{"step": "15m", "horizon": ["1h"]} | values))
+    for batch in batches:
+        engine.ingest(batch)
+    return engine
+
+
+def forecast(load, *batches, start=MONDAY, **values):
+    """The prior's median and bound for the first server, an hour after the last reading."""
+    engine = engine_with(series(load, STEP, start=start), *batches, **values)
+    servers = engine.cycle(start + len(load) * STEP + MINUTE).outlook.servers
+    return servers.median[0, 0], servers.upper[0, 0]
+
+
+def test_the_first_reading_gets_a_forecast():
+    median, upper = forecast([120])
+    assert median == pytest.approx(120, rel=0.05)
+    assert median <= upper < 240
+
+
+def test_two_days_teach_the_daily_shape():
+    load = evenings(3)
+    assert forecast(load[: 2 * PER_DAY])[0] == pytest.approx(load[2 * PER_DAY + 3], rel=0.05)
+
+
+@pytest.mark.parametrize("dip", [[0], [np.nan] * 6 + [None], [0, 150]])
+def test_a_crash_or_gap_is_not_falling_demand(dip):
+    load = evenings(8)
+    now = 7 * PER_DAY + 24
+    seen = np.array([*load[: now - len(dip)], *(load[now - 1] if value is None else value for value in dip)])
+    assert forecast(seen)[0] > 0.6 * load[now + 3]
+
+
+def test_a_lasting_jump_is_followed_within_a_few_steps():
+    load = evenings(8)
+    load[7 * PER_DAY + 18 :] *= 2
+    now = 7 * PER_DAY + 24
+    assert forecast(load[:now])[0] == pytest.approx(load[now + 3], rel=0.1)
+
+
+def test_a_queue_adds_to_load():
+    full, waiting = np.full(50, 500), series(np.full(50, 200), STEP, metric="waiting")
+    assert forecast(full, waiting, queue="waiting")[0] == pytest.approx(700, rel=0.01)
+
+
+@pytest.mark.parametrize("change", ["2026-03-29", "2026-10-25"])
+def test_an_evening_rush_is_expected_by_the_local_clock_on_the_day_it_changes(change):
+    now = pd.Timestamp(f"{change} 19:15", tz="Europe/Berlin")
+    times = pd.date_range(end=now, periods=10 * PER_DAY, freq="15min")
+    load = np.rint(np.where(times.hour == 20, 400, 100) + np.random.default_rng(0).normal(0, 3, len(times)))
+    start = times[0].value // 10**6 - STEP
+    assert forecast(load, start=start, timezone="Europe/Berlin")[0] > 330
+    assert forecast(load, start=start)[0] < 200
+
+
+def patch(day, **more):
+    return {"kind": "patch", "start": format_time(MONDAY + day * DAY + 6 * HOUR), "lasts": "2h", **more}
+
+
+def test_a_planned_event_is_expected_to_act_like_the_last_of_its_kind():
+    load = evenings(10)
+    for day in (4, 9):
+        load[day * PER_DAY + 24 : day * PER_DAY + 32] *= 3
+    now = 9 * PER_DAY + 23
+    assert forecast(load[:now], events=[patch(4), patch(9)])[0] == pytest.approx(load[now + 3], rel=0.1)
+    assert forecast(load[:now], events=[patch(4), patch(9, pool="other")]) == forecast(load[:now])
+
+
+def test_the_first_event_of_a_kind_widens_the_bound_alone():
+    load = evenings(10)[: 9 * PER_DAY + 23]
+    (median, upper), (usual_median, usual_upper) = forecast(load, events=[patch(9)]), forecast(load)
+    assert median == usual_median
+    assert upper > 1.3 * usual_upper
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    """An engine fitted on load that `launcher` foretells by two steps, beside noise and a constant."""
+    random, batches, steps = np.random.default_rng(0), [], 8 * PER_DAY
+    for server in "abcdef":
+        load = 500 + np.cumsum(random.normal(0, 6, steps + 2))
+        metrics = {
+            "players": load[:-2],
+            "launcher": load[2:] + random.normal(0, 2, steps),
+            "flat": np.ones(steps),
+        }
+        metrics |= {f"noise_{n}": random.normal(size=steps) for n in range(20)}
+        batches += [series(values, STEP, server, metric) for metric, values in metrics.items()]
+    engine, now = engine_with(*batches, horizon=["30m"]), MONDAY + steps * STEP + MINUTE
+    engine.cycle(now)
+    job = engine.refit_job()
+    engine.adopt(refit(job))
+    return engine, job, engine.cycle(now + MINUTE)
+
+
+def test_a_leading_signal_is_found_among_noise_and_lowers_the_error(fitted):
+    engine, _, snapshot = fitted
+    best = features_json(snapshot)["features"][0]
+    assert (best["metric"], best["stability"]) == ("launcher", 1)
+    assert best["lead"] in ("15m", "30m")
+    assert sum(signal.metric != "launcher" for signal in engine.forecaster.model.signals) <= 3
+    errors = forecasts_json(snapshot)["accuracy"]["30m"]["errors"]
+    assert errors["model"] < 0.8 * errors["last_value"]
+
+
+def test_accuracy_and_the_model_are_exported(fitted):
+    exported = {family.name for family in forecast_metrics(fitted[2]) if family.samples}
+    names = [
+        "forecast_error",
+        "forecast_coverage_ratio",
+        "model_ready",
+        "model_age_seconds",
+        "feature_lead_seconds",
+    ]
+    assert {f"loadsel_{name}" for name in names} <= exported
+
+
+def test_a_model_that_tests_worse_does_not_replace_the_old(fitted, monkeypatch):
+    engine, job, _ = fitted
+    good = replace(engine.forecaster.model, fitted_at=job.now - 2 * DAY)
+    monkeypatch.setattr(Network, "trained", lambda self, *_, **__: Network([-layer for layer in self.layers]))
+    model = refit(replace(job, previous=good))
+    assert model.network is good.network
+    assert (model.signals, model.fitted_at) == (good.signals, job.now)
+
+
+def test_a_stored_model_of_other_features_is_refused(fitted):
+    state = fitted[0].forecaster.model.state()
+    assert Model.restored(state).features == fitted[0].forecaster.model.features
+    with pytest.raises(ValueError, match="other features"):
+        Model.restored(state | {"signals": []})
+
+
+def test_forecasts_go_on_as_servers_and_metrics_come_go_and_freeze():
+    engine, random = engine_with(step="1h", horizon=["1h", "24h"]), np.random.default_rng(0)
+    for hour in range(1, 70):
+        servers = [f"s{n}" for n in range(hour // 10, hour // 10 + 3) if random.random() < 0.9]
+        for metric in ("players", f"signal_{hour // 25}"):
+            values = random.poisson(30, len(servers)) * (hour < 50) * 1e9 ** (hour == 30)
+            engine.ingest(make_batch(server=servers, metric=metric, time=MONDAY + hour * HOUR, value=values))
+        outlook = engine.cycle(MONDAY + hour * HOUR + MINUTE).outlook
+        for made in (outlook.servers, outlook.pools):
+            assert np.isfinite(made.upper).all()
+            assert ((made.median >= 0) & (made.median <= made.upper)).all()
+        assert len(outlook.servers.slots) >= len(servers)
+        if job := engine.refit_job():
+            engine.adopt(refit(job))
+    assert engine.forecaster.model.fitted_at
