@@ -11,6 +11,9 @@ from loadsel.forecast.network import Network
 from loadsel.forecast.prior import prior
 from loadsel.forecast.signals import Signal
 
+# The prior knows nothing of signals, so their weights start at zero. Larger inputs let them learn faster.
+SIGNAL_GAIN = 8
+
 
 class KeptFeature(NamedTuple):
     name: str
@@ -67,6 +70,6 @@ def flattened(features: Features, signals: Floats) -> tuple[Floats, Floats]:
     inputs, count = features.inputs, features.scale.size
     if len(signals):
         inputs = np.concatenate(
-            [inputs, np.broadcast_to(signals[:, None], (len(signals), *features.scale.shape))]
+            [inputs, np.broadcast_to(SIGNAL_GAIN * signals[:, None], (len(signals), *features.scale.shape))]
         )
     return inputs.reshape(-1, count).T, features.anchors.reshape(-1, count).T

@@ -12,8 +12,8 @@ from loadsel.forecast.network import BATCH, Examples, Network
 from loadsel.forecast.sampling import Sample, shared_out
 from loadsel.settings import Settings
 
-MOST_STEPS, PASSES, RATE = 700, 5, 1e-3
-PULL = 1800  # towards the prior, divided by the root of the number of examples that history holds
+MOST_STEPS, PASSES, RATE = 500, 5, 4e-4
+PULL = 2400  # towards the prior, divided by the root of the number of examples that history holds
 SIZE_MATTERS = 0.85  # 0 would weigh all servers alike, and 1 by their error in players
 STABILITY_MEMORY = 0.75
 TEST_BLOCKS = 12

@@ -1,6 +1,7 @@
 """The bounded, seeded sample of history that a refit learns from."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -91,9 +92,8 @@ def _activity(past: Past, series: Ints, steps: Ints) -> Floats:
 def _described(past: Past, slots: Ints, origins: Ints, horizons: Ints) -> Features:
     chunks = [slice(first, first + ROWS_AT_ONCE) for first in range(0, len(slots), ROWS_AT_ONCE)]
     parts = [describe(past, slots[rows], origins[rows], horizons) for rows in chunks]
-    return Features(
-        *(
-            first if isinstance(first, list) else np.concatenate([first, *rest], axis=-1)
-            for first, *rest in zip(*parts, strict=True)
-        )
-    )
+    joined: list[Any] = [
+        first if isinstance(first, list) else np.concatenate([first, *rest], axis=-1)
+        for first, *rest in zip(*parts, strict=True)
+    ]
+    return Features(*joined)

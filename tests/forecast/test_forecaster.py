@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from loadsel.engine import Engine
 from loadsel.forecast.model import Model
@@ -10,7 +11,8 @@ from loadsel.forecast.network import Network
 from loadsel.forecast.refit import refit
 from loadsel.telemetry.batch import make_batch
 from loadsel.times import DAY, HOUR, MINUTE, format_time
-from loadsel_adapters.forecast_output import features_json, forecast_metrics, forecasts_json
+from loadsel_adapters.forecast_output import features_json, forecasts_json
+from loadsel_adapters.metrics_page import metrics_page
 from tests.support import MONDAY, series, settings
 
 STEP = 15 * MINUTE
@@ -45,8 +47,8 @@ def test_the_first_reading_gets_a_forecast():
 
 
 def test_two_days_teach_the_daily_shape():
-    load = evenings(3)
-    assert forecast(load[: 2 * PER_DAY])[0] == pytest.approx(load[2 * PER_DAY + 3], rel=0.05)
+    load = evenings(2)  # it ends at about 400, and the next hour's readings centre on 465
+    assert forecast(load)[0] == pytest.approx(465, abs=25)
 
 
 @pytest.mark.parametrize("dip", [[0], [np.nan] * 6 + [None], [0, 150]])
@@ -130,7 +132,8 @@ def test_a_leading_signal_is_found_among_noise_and_lowers_the_error(fitted):
 
 
 def test_accuracy_and_the_model_are_exported(fitted):
-    exported = {family.name for family in forecast_metrics(fitted[2]) if family.samples}
+    page = metrics_page(fitted[2]).decode()
+    exported = {family.name for family in text_string_to_metric_families(page) if family.samples}
     names = [
         "forecast_error",
         "forecast_coverage_ratio",
