@@ -22,7 +22,7 @@ RELIEF_ROWS = 2000
 class RankedTable:
     task: str
     rows: int
-    time_ordered: bool
+    ordered_by: str | None
     columns: list[str]  # best first
     kept: int
     scores: list[float] | None  # in the same order, if the method has any
@@ -96,7 +96,7 @@ def rank_table(
     return RankedTable(
         task=estimator.task_,
         rows=len(x),
-        time_ordered=getattr(estimator, "time_ordered", False),
+        ordered_by=time,
         columns=[names[column] for column in estimator.order_],
         kept=int(estimator.n_features_),
         scores=None if scores is None else scores[estimator.order_].tolist(),

@@ -47,12 +47,16 @@ def test_an_untidy_table_gives_the_answer_and_says_what_was_done(select, frame):
     assert "keeps 2 of 7 columns" in text and "[red]queue" in text and "constant: idle" in text
 
 
-def test_rows_are_put_in_time_order(select, frame):
-    frame = frame.assign(timestamp=pd.date_range("2026-01-01", periods=300, freq="min"))
-    result = select(frame, "--target=tick", "--json")
-    assert result["time_ordered"] and result == select(
-        frame[::-1].reset_index(drop=True), "--target=tick", "--json"
-    )
+def test_rows_are_put_in_time_order_however_dates_are_written(select, frame):
+    days = pd.date_range("2026-01-01", periods=300)
+    result = select(frame.assign(Date=days), "--target=tick", "--json")
+    typed = frame.assign(Date=days.strftime("%d/%m/%Y"))[::-1].reset_index(drop=True)
+    assert result["ordered_by"] == "Date" and result == select(typed, "--target=tick", "--json")
+
+
+def test_a_duration_called_time_is_ranked(select, frame):
+    result = select(frame.rename(columns={"bytes": "time"}), "--target=tick", "--json")
+    assert result["selected"][0] == "time" and result["ordered_by"] is None
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,16 @@ from pathlib import Path
 from typing import Any
 
 import click
+import pyarrow as pa
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from loadsel.selection.methods import METHODS
 from loadsel.selection.table import USUAL_COUNT, RankedTable, rank_table
+from loadsel_adapters.files.names import TIME, find, plain
+from loadsel_adapters.files.text import is_text
+from loadsel_adapters.files.timestamps import read_stamps
 from loadsel_adapters.tables import read_table
 
 RUNNERS_UP, MOST_NAMED = 5, 8
@@ -38,8 +42,9 @@ RUNNERS_UP, MOST_NAMED = 5, 8
 @click.option(
     "--time",
     metavar="COLUMN",
-    help="The column that orders the rows in time. [default: timestamp, if there is one]",
+    help="The column that orders the rows in time. [default: one with a usual name]",
 )
+@click.option("--dates", type=click.Choice(["day-first", "month-first"]), help="How to read 01/02/2026.")
 @click.option(
     "--gap", type=click.IntRange(0), default=0, metavar="ROWS", help="Rows between training and tests."
 )
@@ -47,15 +52,29 @@ RUNNERS_UP, MOST_NAMED = 5, 8
     "--seed", "random_state", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", show_default=True
 )
 @click.option("--json", "as_json", is_flag=True, help="Print every column's rank as JSON.")
-def command(table: Path, target: str, method: str, time: str | None, as_json: bool, **options: Any) -> None:
+def command(
+    table: Path, target: str, method: str, time: str | None, dates: str | None, as_json: bool, **options: Any
+) -> None:
     rows = read_table(table)
-    if not time and "timestamp" in set(rows.column_names) - {target, *options["ignore"]}:
-        time = "timestamp"
+    time = time or _time_column(rows, {target, *options["ignore"]})
+    if time and (place := rows.schema.get_field_index(time)) >= 0 and is_text(rows[place]):
+        stamps = read_stamps(time, rows[place], dates == "day-first" if dates else None)
+        rows = rows.set_column(place, time, pa.array(stamps.time))
     ranked = rank_table(rows, target, method, time=time, **options)
     if as_json:
         click.echo(json.dumps({"method": method, "target": target, **_document(ranked)}, indent=2))
     else:
         _show(ranked, method, target)
+
+
+def _time_column(rows: pa.Table, taken: set[str]) -> str | None:
+    """A column of numbers that is merely called `time` may well be a duration, and is ranked."""
+    dated = [
+        name
+        for name, column in zip(rows.column_names, rows.columns, strict=True)
+        if is_text(column) or pa.types.is_temporal(column.type) or plain(name) == "timestamp"
+    ]
+    return find([name for name in dated if name not in taken], TIME)
 
 
 def _document(ranked: RankedTable) -> dict[str, Any]:
@@ -69,8 +88,8 @@ def _document(ranked: RankedTable) -> dict[str, Any]:
 
 
 def _show(ranked: RankedTable, method: str, target: str) -> None:
-    console = Console(markup=False, emoji=False, highlight=False)
-    order = " in time order" if ranked.time_ordered else ""
+    console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+    order = f" ordered by {_printable(ranked.ordered_by)}" if ranked.ordered_by else ""
     console.print(
         f"{METHODS[method].title} keeps {ranked.kept:,} of {len(ranked.columns):,} columns"
         f" for {_printable(target)} ({ranked.task}, {ranked.rows:,} rows{order})."
