@@ -15,6 +15,8 @@ from loadsel.selection.td.splits import Split, splits
 EPISODES = 40
 WORK_PRICE = 0.1  # the loss that one fit of all an episode's features is worth
 SHORTLIST_SHARE, SHORTLIST_SURPLUS, SHORTEST_LIST = 1 / 16, 4, 48
+SQUASH = 2  # standard deviations
+LEAST_SPREAD = 0.5  # added to a variance within classes, which few samples estimate poorly
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ def search(
     """Rank columns that all vary. Labels count from 0. With a `gap`, rows are in time order."""
     count = x.shape[1]
     x = standardised(x).astype(np.float32, copy=False)
-    y = y if labelled else standardised(y.astype(float))
+    x, y = (_for_classes(x, y), y) if labelled else (x, standardised(y.astype(float)))
     splitting, exploring = np.random.default_rng(seed).spawn(2)  # so that the policy cannot alter the splits
     sizes, kept = [] if wanted else candidate_sizes(count), wanted or count
     scores, losses, work = np.zeros(count), [], 0
@@ -65,6 +67,14 @@ def search(
     scores = _put_first(best, scores)
     mean_losses = dict(zip(sizes, np.mean(losses, axis=0).tolist(), strict=True))
     return Ranking(best_first(scores), len(best), scores, mean_losses, work / count)
+
+
+def _for_classes(x: Floats, labels: Ints) -> Floats:
+    """Outliers squashed, as Guyon does, and columns stretched where the classes are tight within."""
+    x, sizes = standardised(np.tanh(x / SQUASH)), np.bincount(labels)
+    sums = (labels == np.arange(len(sizes))[:, None]).astype(x.dtype) @ x
+    within = 1 - (sums**2 / sizes[:, None]).sum(axis=0) / len(x)
+    return x / np.sqrt(within + LEAST_SPREAD).astype(x.dtype)
 
 
 def _put_first(features: Ints, scores: Floats) -> Floats:
