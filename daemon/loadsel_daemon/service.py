@@ -125,11 +125,8 @@ class Service:
 
     def _advance(self, now: int) -> Snapshot:
         self._follow_clock(now)
-        if self.snapshot is None and self.store and self.store.has_learned:
-            # A model may restore, and yet not suit the settings.
-            with self.store.doubting_learned(self.engine):
-                return self.engine.cycle(now)
-            self.engine.buffer.resume(now)
+        if self.store and self.snapshot is None:
+            return self.store.first_cycle(self.engine, now)
         return self.engine.cycle(now)
 
     def _follow_clock(self, now: int) -> None:

@@ -167,13 +167,15 @@ async def test_damage_is_set_aside_and_reported_once_and_the_rest_loads(
         assert held(rig, "a", steps=3) == [0, 1, 2]
 
 
-async def test_a_learned_state_that_does_not_restore_is_set_aside(rig):
+async def test_a_model_that_does_not_restore_is_set_aside_but_the_pause_holds(rig):
     await live(rig, 3, "a")
-    state = read_state(rig.folder / "learned.zip") | {"planner": {"from": "another release"}}
+    await rig.client.put("/v1/controls/pause", json={"pool": "default"})
+    state = read_state(rig.folder / "learned.zip") | {"forecaster": {"from": "another release"}}
     with (rig.folder / "learned.zip").open("wb") as file:
         write_state(file, state)
     await rig.start()
     assert held(rig, "a", steps=3) == [0, 1, 2]
+    assert rig.service.snapshot.controls.paused == {"default"}
     assert [path.name.startswith("learned.zip") for path in rig.folder.glob("damaged/*")] == [True]
 
 

@@ -52,10 +52,13 @@ class Folder:
         except Exception as error:  # damaged bytes can make a parser raise anything
             if isinstance(error, MemoryError) or getattr(error, "errno", None) in _NOT_THE_FILES_FAULT:
                 raise
-            with suppress(FileNotFoundError):
-                path.rename(self._report(path, " ".join(f"{type(error).__name__}: {error}".split())[:200]))
+            self.keep_whole(path, error)
 
-    def keep_damaged(self, path: Path, damage: bytes) -> None:
+    def keep_whole(self, path: Path, error: Exception) -> None:
+        with suppress(FileNotFoundError):
+            path.rename(self._report(path, " ".join(f"{type(error).__name__}: {error}".split())[:200]))
+
+    def keep_part(self, path: Path, damage: bytes) -> None:
         """Set aside part of a file, if there is room."""
         with suppress(OSError):
             self._report(path, f"{len(damage):,} bytes are torn or damaged").write_bytes(damage)

@@ -92,7 +92,7 @@ class SampleLog:
                 damage += content[position:following]
                 position = following
         if damage:
-            self._folder.keep_damaged(path, bytes(damage))
+            self._folder.keep_part(path, bytes(damage))
 
 
 def _record(batch: Batch) -> bytes:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from loadsel.engine import Engine
 from loadsel.settings import Settings
+from loadsel.snapshot import Snapshot
 from loadsel.telemetry.batch import Batch
 from loadsel.telemetry.buffer import Buffer
 from loadsel.telemetry.history import Recall
@@ -44,15 +45,12 @@ class Store:
         self._checkpoint_step: int | None = None
         self._failing: set[str] = set()
 
-    @property
-    def has_learned(self) -> bool:
-        return self._learned.exists()
-
     def close(self) -> None:
         self._log.next_file()
         self.folder.close()
 
     def load(self, now: int) -> Engine:
+        """An engine with the stored history. `first_cycle` gives it what was learned."""
         engine = Engine(self._settings)
         first_log = self._restore_buffer(engine.buffer)
         if first_log is None:
@@ -61,18 +59,27 @@ class Store:
         engine.buffer.changes = []
         engine.buffer.resume(now)
         self.recall(engine.buffer)
-        if self.has_learned:
-            with self.doubting_learned(engine):
-                engine.restore(read_state(self._learned))
         return engine
 
-    @contextmanager
-    def doubting_learned(self, engine: Engine) -> Iterator[None]:
-        """If the block fails, the engine starts to learn afresh, and the file is set aside."""
-        with self.folder.reading(self._learned):
-            yield
-            return
-        engine.restore(Engine(self._settings).state())
+    def first_cycle(self, engine: Engine, now: int) -> Snapshot:
+        """Cycle with as much of what was learned as still works: a model that fails must not undo a pause."""
+        blank, stored, faults = engine.state(), {}, []
+        if self._learned.exists():
+            with self.folder.reading(self._learned):
+                stored = read_state(self._learned)
+        for kept in (stored, *({part: stored[part]} for part in stored), {}):
+            try:
+                engine.restore(blank | kept)
+                snapshot = engine.cycle(now)
+                break
+            except Exception as error:
+                if not kept:  # so the fault lies elsewhere
+                    raise
+                faults.append(error)
+                engine.buffer.resume(now)
+        if faults:
+            self.folder.keep_whole(self._learned, faults[0])
+        return snapshot
 
     def recall(self, buffer: Buffer) -> None:
         """Fill the buffer's empty cells from the archive."""
