@@ -1,17 +1,11 @@
 """The HTTP interface."""
 
-import asyncio
-
 from aiohttp import web
 from prometheus_client import generate_latest
 
-from loadsel.telemetry.batch import Batch
-from loadsel.telemetry.rows import batch_from_rows
-from loadsel_adapters.mapping.proxy_rows import with_proxies_as_signals
-from loadsel_adapters.pushed_rows import read_pushed_rows
-from loadsel_daemon import advice_api, history_api, receivers
+from loadsel_daemon import advice_api, history_api, receivers, samples_api
 from loadsel_daemon.access import add_safety_headers, check_access
-from loadsel_daemon.handling import HELD_BY_ALL, SERVICE, Held, explain_refusals, read_body
+from loadsel_daemon.handling import HELD_BY_ALL, SERVICE, Held, explain_refusals
 from loadsel_daemon.pages import JSON_PAGES, Pages
 from loadsel_daemon.refusals import UnavailableError
 from loadsel_daemon.service import Service
@@ -25,30 +19,15 @@ def build_app(service: Service) -> web.Application:
         middlewares=[explain_refusals, check_access], handler_args={"auto_decompress": False}
     )
     app[SERVICE], app[HELD_BY_ALL] = service, Held()
+    app[samples_api.LONE_ROWS] = samples_api.LoneRows(service)
     app.on_response_prepare.append(add_safety_headers)
-    app.router.add_post("/v1/samples", _push_samples)
     app.router.add_get("/healthz", _healthy)
     app.router.add_get("/readyz", _ready)
     app.router.add_get("/metrics", _metrics)
     for path in JSON_PAGES:
         app.router.add_get(path, _json_page)
-    app.add_routes([*history_api.routes, *receivers.routes, *advice_api.routes])
+    app.add_routes([*samples_api.routes, *history_api.routes, *receivers.routes, *advice_api.routes])
     return app
-
-
-async def _push_samples(request: web.Request) -> web.Response:
-    service, body = request.app[SERVICE], await read_body(request)
-
-    def parse(now: int) -> Batch | None:
-        rows = read_pushed_rows(body, request.content_type)
-        if not rows.num_rows:
-            return None
-        batch = batch_from_rows(rows, service.config, now)
-        return with_proxies_as_signals(batch, service.config, list(service.engine.buffer.roster.pools))
-
-    if (batch := await asyncio.to_thread(parse, service.clock())) is not None:
-        await service.ingest(batch)
-    return web.Response(status=204)
 
 
 async def _healthy(request: web.Request) -> web.Response:

@@ -133,6 +133,14 @@ async def test_batches_that_share_a_write_each_get_their_own_answer(rig):
     assert await rig.column() == [1, 3]
 
 
+async def test_rows_that_come_together_each_get_their_own_answer(rig):
+    rows = [row(MONDAY, f"s{n}", players=n) for n in range(8)]
+    rows[3:6] = [row(MONDAY + DAY, players=1), row(MONDAY, "", players=1), row(MONDAY, players="x")]
+    responses = await asyncio.gather(*map(rig.post, rows))
+    assert [response.status for response in responses] == [204] * 3 + [400] * 3 + [204] * 2
+    assert sorted(await rig.column()) == [0, 1, 2, 6, 7]
+
+
 @pytest.mark.parametrize(("module", "limit"), [(handling, "MOST_HELD"), (deliveries, "MOST_WAITING")])
 async def test_overload_gives_503_and_passes(rig, monkeypatch, module, limit):
     with monkeypatch.context() as patch:
