@@ -74,7 +74,7 @@ def _for_classes(x: Floats, labels: Ints) -> Floats:
     x, sizes = standardised(np.tanh(x / SQUASH)), np.bincount(labels)
     sums = (labels == np.arange(len(sizes))[:, None]).astype(x.dtype) @ x
     within = 1 - (sums**2 / sizes[:, None]).sum(axis=0) / len(x)
-    return x / np.sqrt(within + LEAST_SPREAD).astype(x.dtype)
+    return np.asarray(x / np.sqrt(within + LEAST_SPREAD).astype(x.dtype))
 
 
 def _put_first(features: Ints, scores: Floats) -> Floats:
