@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any
 
 from loadsel.errors import InputError, LimitError
-from loadsel.times import SECOND, format_time
-from loadsel_adapters.live.fetching import open_session
+from loadsel.times import MINUTE, SECOND, format_time
+from loadsel_adapters.live.fetching import TooMuchError, open_session
 from loadsel_adapters.live.game_queries import GameQueries
 from loadsel_adapters.live.polling import Poller
 from loadsel_adapters.live.prometheus import MOST_POINTS, Prometheus
@@ -93,18 +93,22 @@ class _Follower:
         polled = (clock() - (kept if wanted is None else min(kept, wanted))) // step * step
         while True:
             end = (clock() - settling) // interval * interval
-            begins = (end - 1) // step * step
-            start = polled if polled > begins - step else begins
+            polled = min(polled, end)  # the clock may have gone back
+            is_behind = end - polled > max(step, MINUTE)  # at first, and after an outage
+            start = (end - 1) // step * step if is_behind else polled
             if end > start and await self._poll(start, end, interval):
-                if start > polled:  # at first, and after an outage
+                if is_behind:
                     tasks.create_task(self._backfill(polled, start))
                 polled = end
             await asyncio.sleep((interval - (clock() - settling) % interval) / SECOND)
 
     async def _poll(self, start: int, end: int, interval: int) -> bool:
+        fetch = partial(self._prometheus.between, end=end, resolution=interval, now=self._service.clock())
         try:
-            start = max(start, end - (MOST_POINTS - 1) * interval)
-            mapped, _ = await self._prometheus.between(start, end, interval, self._service.clock())
+            try:
+                mapped, _ = await fetch(max(start, end - MOST_POINTS * interval))
+            except TooMuchError:  # the newest readings matter most
+                mapped, _ = await fetch(end - interval)
         except InputError as error:
             self._failures.about(error)
             return False

@@ -22,12 +22,12 @@ def history(daemon):
 
 
 def row_with(daemon, *metrics):
-    def found():
-        return next(
-            (row for row in history(daemon) if all(row.get(name) is not None for name in metrics)), None
-        )
+    """The third row that has them all: the first may hold a sum whose parts had not all come."""
 
-    return eventually(found)
+    def found():
+        return [row for row in history(daemon) if all(row.get(name) is not None for name in metrics)][2:]
+
+    return eventually(found)[0]
 
 
 def prometheus(program, folder, config):

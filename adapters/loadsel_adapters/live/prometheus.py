@@ -11,15 +11,17 @@ from urllib.parse import urlsplit
 import aiohttp
 import numpy as np
 
+from loadsel.times import MINUTE, SECOND
 from loadsel_adapters.live.fetching import SourceError, TooMuchError, fetch
 from loadsel_adapters.live.range_results import histories_in
 from loadsel_adapters.live.settings import PrometheusSettings, without_secrets
 from loadsel_adapters.mapping.mapper import COMPLETE, Mapped, Mapper, Mapping
 from loadsel_adapters.mapping.series import History, readings_of
 
-MOST_POINTS = 11_000  # Prometheus's limit for one series
+MOST_POINTS = 10_000  # for one series; Prometheus allows 11,000, and a query of the present asks for extra
 CHUNK_SAMPLES = 200_000  # keeps the memory for one answer under 50 MiB
 TIMEOUT = 120
+_CLOCK_SLACK = 2 * SECOND
 
 log = logging.getLogger("loadsel")
 
@@ -65,12 +67,16 @@ class Prometheus:
         """The samples in (start, end], and how many were fetched. The one at `start` gives the first rate."""
         if self._types is None:
             self._types = await self._declared_types()
-        span = {"start": start / 1000, "end": end / 1000, "step": f"{resolution}ms"}
+        # VictoriaMetrics repeats older values over the last 30 s, unless a query runs on into the future.
+        last = now + 2 * resolution + _CLOCK_SLACK if 0 <= now - end < MINUTE else end
+        span = {"start": start / 1000, "end": last / 1000, "step": f"{resolution}ms"}
         histories: list[History] = []
         for name, promql in self.queries:
             results = await self._call("query_range", {"query": promql} | span)
             histories += await asyncio.to_thread(_histories, results, name, self._types)
-        readings = readings_of(histories)
+        readings = readings_of(
+            (series, time[time <= end], value[time <= end]) for series, time, value in histories
+        )
         batch, dropped = await asyncio.to_thread(self.mapper.map, readings, now)
         return Mapped(batch.filter(np.asarray(batch["time"]) > start), dropped), len(readings.time)
 

@@ -1,0 +1,73 @@
+"""Range queries against a stand-in that refuses, fails and returns."""
+
+import asyncio
+from urllib.parse import parse_qs
+
+import numpy as np
+
+from loadsel.times import HOUR, MINUTE
+from loadsel_adapters.live.fetching import open_session
+from loadsel_adapters.live.prometheus import Prometheus, selectors
+from loadsel_adapters.mapping.mapper import Mapping
+from loadsel_daemon.config import Config
+from loadsel_daemon.feeds import feeds_for
+from loadsel_daemon.service import Service, wall_clock
+from tests.sources.senders import http_server
+from tests.support import MONDAY
+
+
+def answer(request, most_points=11_000):
+    """One series whose value is its time."""
+    if request.command == "GET":
+        return 404, b"no metadata here"
+    form = {key: value for key, [value] in parse_qs(request.body.decode()).items()}
+    start, end = (round(1000 * float(form[key])) for key in ("start", "end"))
+    times = range(start, end + 1, int(form["step"].removesuffix("ms")))
+    if len(times) > most_points:
+        return 422, {"status": "error", "error": "too many samples"}
+    series = {"metric": {"__name__": "players", "server": "a"}, "values": [[t / 1000, str(t)] for t in times]}
+    return {"status": "success", "data": {"result": [series]}}
+
+
+async def test_history_shrinks_its_chunks_and_has_no_gap_or_overlap():
+    with http_server(lambda request: answer(request, most_points=40)) as address:
+        config = Config.checked({"prometheus": address})
+        async with open_session() as session:
+            chunks = Prometheus(config, Mapping(config), session).history(
+                MONDAY - 6 * HOUR, MONDAY, MONDAY + HOUR
+            )
+            values = [mapped.batch["value"] async for mapped, _ in chunks]
+    assert np.concatenate(values[::-1]).tolist() == list(
+        range(MONDAY - 6 * HOUR + MINUTE, MONDAY + 1, MINUTE)
+    )
+
+
+async def test_an_outage_is_logged_once_and_filled_in(caplog):
+    failures, lost, batches = [], [0], asyncio.Queue()
+
+    def flaky(request):
+        return failures.pop() if failures else answer(request)
+
+    with http_server(flaky) as address:
+        config = Config.checked({"prometheus": address, "step": "1s", "poll_every": "0.1s", "backfill": "1s"})
+        service = Service(config, lambda: wall_clock() + lost[0])
+        service.ingest = batches.put
+        [feed] = feeds_for(config)
+        following = asyncio.create_task(feed(service))
+        before = (await batches.get())["time"][-1].as_py() // 1000
+        failures += [(502, b"Bad Gateway")] * 3
+        lost[0] = 5 * MINUTE
+        missing = set(range(before + 1, before + 300))
+        async with asyncio.timeout(60):
+            while missing:
+                missing -= set((np.asarray((await batches.get())["time"]) // 1000).tolist())
+        following.cancel()
+    assert caplog.text.count("status 502") == 1
+
+
+def test_presets_become_selectors_and_a_query_replaces_its_rule():
+    config = Config.checked({"preset": ["sladkoff"], "query": ["players=sum by (server) (online)"]})
+    found = selectors(config)
+    assert '{__name__=~"mc_jvm_memory(_sum|_count|_bucket)?",type=~"free"}' in found
+    assert "mc_tps" in found[0]
+    assert "players" not in "".join(found)
