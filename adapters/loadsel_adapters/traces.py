@@ -18,7 +18,7 @@ from loadsel_adapters.files.settings import FileSettings
 from loadsel_adapters.files.text import is_text, note
 from loadsel_adapters.live.range_results import histories_in
 from loadsel_adapters.mapping.mapper import COMPLETE, UNMARKED, Mapped, Mapper, Mapping
-from loadsel_adapters.mapping.series import History, readings_of
+from loadsel_adapters.mapping.series import History, Series, readings_of
 from loadsel_adapters.tables import blaming, read_cells
 
 SUFFIXES = (".parquet", ".pq", ".arrow", ".arrows", ".feather", ".csv", ".tsv", ".json", ".jsonl", ".ndjson")
@@ -46,14 +46,30 @@ def read_recording(paths: Sequence[Path], settings: FileSettings) -> pa.Table | 
         trace = _joined(tables)
         trace = trace if is_typed and len(files) == 1 else _remarked_on(trace)
         return _merged(trace) if len({frozenset(table.column_names) for table in tables}) > 1 else trace
-    readings = readings_of(histories)
-    mapper = Mapper(Mapping(settings, keep_bookkeeping=True), patience)
+    mapping = Mapping(settings, keep_bookkeeping=True)
+    readings = readings_of(histories if settings.every_rule else _with_servers(histories, mapping))
+    mapper = Mapper(mapping, patience)
     batch = joined_batch([mapper.map(readings, int(readings.time.max(initial=0)))])
     if tables:
         raise InputError(
             "some files hold tables and others labelled series; convert each kind by itself first"
         )
     return batch
+
+
+def _with_servers(histories: list[History], mapping: Mapping) -> list[History]:
+    """Sums such as `sum by (region)` name no server. If none does, each is named by its labels."""
+    described = [(series, time, value) for series, time, value in histories if isinstance(series, Series)]
+    if mapping.settings.server_label or any(mapping.router.server_of(each[0].labels) for each in described):
+        return histories
+    return [
+        (
+            series._replace(labels=series.labels | {SERVER: "/".join(series.labels.values()) or "total"}),
+            time,
+            value,
+        )
+        for series, time, value in described
+    ]
 
 
 def joined_batch(parts: list[Mapped]) -> Batch:

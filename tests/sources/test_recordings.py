@@ -88,6 +88,7 @@ SAME = {
     "envelope": json.dumps({"data": OBJECTS}, indent=2),
     "nested": json.dumps([{"ts": t, "tags": {"host": s}, "fields": {"players": p}} for t, s, p in ROWS]),
     "range result": json.dumps({"status": "success", "data": {"resultType": "matrix", "result": SERIES}}),
+    "sums with no server": json.dumps(SERIES).replace("instance", "region"),
     "VictoriaMetrics": "\n".join(map(json.dumps, EXPORT)),
     "Arrow stream": arrow_stream(pa.Table.from_pylist(OBJECTS)),
 }
