@@ -10,8 +10,6 @@ from prometheus_client import Counter, Gauge
 from loadsel_adapters.mapping.mapper import MARKED, UNMARKED, Mapped, Mapper, Mapping
 from loadsel_daemon.service import Result, Service
 
-_SMALL_BODY = 64 << 10  # read in a millisecond or two, to which a change of thread would add a quarter
-
 
 class Intake:
     def __init__(self, service: Service) -> None:
@@ -32,17 +30,10 @@ class Intake:
             registry=service.health,
         )
         self._thread = ThreadPoolExecutor(1, "intake")
-        self._waiting = 0
 
-    async def in_turn(self, read: Callable[[], Result], body: bytes) -> Result:
+    async def in_turn(self, read: Callable[[], Result]) -> Result:
         """Read pushed bodies in order, or the sum of a report's first piece could replace that of all."""
-        if len(body) <= _SMALL_BODY and not self._waiting and not self.mapping.lock.locked():
-            return read()
-        self._waiting += 1
-        try:
-            return await asyncio.get_running_loop().run_in_executor(self._thread, read)
-        finally:
-            self._waiting -= 1
+        return await asyncio.get_running_loop().run_in_executor(self._thread, read)
 
 
 _INTAKES: WeakKeyDictionary[Service, Intake] = WeakKeyDictionary()

@@ -37,8 +37,7 @@ async def _remote_write(request: web.Request) -> web.StreamResponse:
         if not is_protobuf or version not in (V1, V2):
             raise RefusalError(415, "content_type", f"Content-Type: give {PROTOBUF}, with proto={V1} or {V2}")
         reader = RemoteWrite(intake.remote_write, intake.metric_types)
-        body = await read_body(request)
-        found = await intake.in_turn(partial(reader.read, body, version, service.clock()), body)
+        found = await intake.in_turn(partial(reader.read, await read_body(request), version, service.clock()))
         await deliver(service, "remote_write", found.mapped)
         written.update(Samples=found.samples, Histograms=found.histograms)
         return web.Response(status=204)
@@ -71,7 +70,7 @@ async def _write_lines(request: web.Request) -> web.Response:
         readings, faults = influx.parse_lines(body, request.query.get("precision", ""), now)
         return mapper.map(readings, now), faults
 
-    mapped, faults = await intake_of(service).in_turn(parse, body)
+    mapped, faults = await intake_of(service).in_turn(parse)
     problems = [f"unable to parse {line!r:.200}" for line in faults]
     problems += [
         f"a line was dropped, as {why}" for why in (influx.MALFORMED, NO_SERVER) if mapped.dropped[why]
@@ -107,7 +106,7 @@ async def _otlp(request: web.Request) -> web.StreamResponse:
             raise RefusalError(415, "content_type", f"Content-Type: give {PROTOBUF} or {JSON}")
         body, now = await read_body(request), service.clock()
         mapped = await intake_of(service).in_turn(
-            lambda: mapper.map(otlp.parse_metrics(body, is_json, now), now), body
+            lambda: mapper.map(otlp.parse_metrics(body, is_json, now), now)
         )
         rejected = mapped.dropped[NO_SERVER]
         why = NO_SERVER if rejected else ""
