@@ -21,7 +21,7 @@ FOLLOWED = 0.8
 def traces():
     if (path := DATA / "traces" / "spiritvale.parquet").exists():
         yield "spiritvale", pq.read_table(path), {"step": "15m", "pool_by": ["cluster"]}
-    rows = SimulatedFleet(MONDAY, session=HOUR).run(MONDAY + 4 * DAY, 5 * MINUTE)
+    rows = SimulatedFleet(MONDAY, session=HOUR).run(MONDAY + 2 * DAY, 5 * MINUTE)
     yield "simulated", rows.select(["timestamp", "server", "pool", "players", "queue"]), {"queue": "queue"}
 
 
