@@ -25,9 +25,9 @@ def by_slot(forecast: Forecast, slots: int) -> tuple[Floats, Floats, Floats]:
     return observed, median, upper
 
 
-def growth(forecast: Forecast, slots: int, window: int, wariness: float = 0) -> Floats:
+def growth(forecast: Forecast, slots: int, window: int) -> Floats:
     """By slot, the change that is forecast over a window. Added to a newer reading, it allows for news."""
-    observed, median, upper = by_slot(forecast, slots)
+    observed, median, _ = by_slot(forecast, slots)
     nearest = int(np.abs(forecast.horizons - window).argmin())
-    change = (median + wariness * (upper - median))[:, nearest] - observed
+    change = median[:, nearest] - observed
     return np.where(np.isfinite(change), change * min(1, window / forecast.horizons[nearest]), 0)

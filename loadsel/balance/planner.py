@@ -20,15 +20,12 @@ from loadsel.balance.sizing import Sizer, bounded, choose_drains, lead_steps
 from loadsel.forecast.track import Forecast
 from loadsel.telemetry.buffer import Buffer
 
-MOVE_WARINESS = 0.25  # how far towards its upper bound a forecast is read, to decide on moves
-
 
 class Prospects(NamedTuple):
     """What lies ahead for single servers, worked out once for the whole fleet."""
 
     warnings: dict[str, list[Breach]]  # by pool
     growth: Floats  # of load, by slot
-    wary_growth: Floats
 
 
 class Planner:
@@ -101,9 +98,8 @@ class Planner:
         return self._sizers[pool]
 
     def _prospects(self, now: int, outlook: Outlook) -> Prospects:
-        ahead = (outlook.servers, len(self._buffer.roster), self._admission.window)
-        warnings = self._lookout.warnings(now, self.limited)
-        return Prospects(warnings, growth(*ahead), np.maximum(growth(*ahead, MOVE_WARINESS), 0))
+        change = growth(outlook.servers, len(self._buffer.roster), self._admission.window)
+        return Prospects(self._lookout.warnings(now, self.limited), change)
 
     def _plan_pool(self, now: int, pool: Pool, prospects: Prospects | None) -> PoolPlan:
         paused = self.controls.pauses(pool.name)
@@ -154,7 +150,7 @@ class Planner:
             if not weights.any():
                 plan.notes.append(Note("no_room", "No server can take logins."))
         if may_act and pool.settings.moves:
-            self._move(now, pool, plan, pool.load + prospects.wary_growth[pool.slots], to_drain)
+            self._move(now, pool, plan, pool.load + np.maximum(prospects.growth[pool.slots], 0), to_drain)
         return plan
 
     def _drain(self, now: int, pool: Pool, plan: PoolPlan) -> Mask:

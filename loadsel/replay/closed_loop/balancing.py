@@ -10,7 +10,6 @@ from threadpoolctl import threadpool_limits
 from loadsel.arrays import Floats, Mask
 from loadsel.balance.plan import PoolPlan
 from loadsel.engine import Engine
-from loadsel.forecast.refit import refit
 from loadsel.replay.closed_loop.players import Demand, Players
 from loadsel.replay.closed_loop.reactive import TUNINGS, react
 from loadsel.settings import PoolSettings, Settings
@@ -61,7 +60,10 @@ def compare_balancing(
 
 
 class _Advisor:
-    """A new engine, which sees only the simulated servers: the trace's other signals would no longer fit."""
+    """A new engine that sees only simulated load, since the trace's other signals would no longer fit.
+
+    With no signals to choose from it is never refitted, which would take most of the time.
+    """
 
     def __init__(self, demand: Demand, settings: Settings) -> None:
         self._demand = demand
@@ -80,10 +82,7 @@ class _Advisor:
         engine.ingest(self._samples(now, "players", load).filter(up))
         engine.ingest(self._samples(now, CAPACITY, self._demand.limit).filter(up))
         *_, outlook = engine.advance(now // engine.settings.step)
-        plans = engine.plan(now, outlook)
-        if job := engine.refit_job():
-            engine.adopt(refit(job))
-        return self._as_arrays(now, plans)
+        return self._as_arrays(now, engine.plan(now, outlook))
 
     def _samples(self, now: int, metric: str, values: Floats) -> Batch:
         names = self._names
