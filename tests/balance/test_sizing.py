@@ -10,8 +10,8 @@ from tests.balance.driving import Game, notes, weights
 def test_it_grows_at_once_and_shrinks_only_after_a_wait():
     game = Game(totals=True, shrink_after="10m")
     game.play(20, all=950)
-    assert game.play(all=1950).desired >= 20
-    grown = game.plans[-1].desired
+    grown = game.play(all=1150).desired
+    assert grown >= 12
     assert game.play(8, all=950).desired >= grown
     assert game.play(70, all=950).desired == 10
 
@@ -128,8 +128,8 @@ def test_a_session_pool_counts_matches_and_keeps_some_ready():
 def test_the_margin_delivers_the_shortage_that_was_asked_for(shortage):
     margin, unserved, demand = Margin(), 0, 1000 + 50 * np.random.default_rng(0).standard_t(5, 6000)
     for actual in demand:
-        unserved += max(actual - 1000 - 30 * margin.spreads(shortage), 0)
-        margin.judge(actual, 1000, 30, None)
+        unserved += max(actual - 1000 - 100 * margin.spreads(shortage), 0)
+        margin.judge(actual, 1000, 100, None)
     assert unserved / demand.sum() == pytest.approx(shortage, rel=0.25)
 
 
