@@ -1,30 +1,18 @@
 """What followed the stretches of a series' past that look most like its present."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from loadsel.arrays import Floats, Ints
 from loadsel.forecast.cells import zeroed
+from loadsel.forecast.window import SPAN, Views, Window
 
-PARTS, PART = 7, 96  # the best match is taken from each part of the past, so that the matches differ
+# The best match is taken from each part of the past, so that the matches differ. The parts stop just
+# short of the origin, which would match itself.
+PARTS, PART = 7, 96
 MATCHED = (0, 1, 2, 3, 5, 8)  # steps before the origin, the nearer ones counting for more
-NEAREST = 3  # steps that a match must lie back
-SPAN = PARTS * PART + MATCHED[-1] + NEAREST
 
 
-class Analogues(NamedTuple):
-    """Each is by horizon and row, and relative to the last reading."""
-
-    change: Floats  # the matches' median change
-    level: Floats  # their median outcome
-    best: Floats  # the outcome of the closest match
-    highest: Floats
-    distance: Floats  # by row: how far off the closest match is
-
-
-def analogues(cells: Floats, recent: Floats, horizons: Ints) -> Analogues:
-    """`cells` holds the last `SPAN` steps of each row, and `recent` its readings by lag, without gaps."""
+def analogues(window: Window) -> Views:
+    cells, recent, horizons = window.cells, window.recent, window.horizons
     rows, first = np.arange(len(cells)), MATCHED[-1]
     known = np.fmin(cells, 1e30)  # a gap is far from everything
     distances, gap = np.zeros((2, len(cells), PARTS * PART), np.float32)
@@ -39,10 +27,12 @@ def analogues(cells: Floats, recent: Floats, horizons: Ints) -> Analogues:
     distance[np.isnan(outcome)] = np.inf
     level, closest = zeroed(outcome - recent[0]), distance.argmin(axis=1)[:, None]
     ordered = np.sort(level, axis=1)
-    return Analogues(
-        change=np.sort(zeroed(outcome - cells[rows, first + matches]), axis=1)[:, PARTS // 2],
-        level=ordered[:, PARTS // 2],
-        best=np.take_along_axis(level, closest, axis=1)[:, 0],
-        highest=ordered[:, -1],
-        distance=np.minimum(distance.min(axis=1), 1e3 * recent[0] + 1) / 3,
+    return Views(
+        anchors={
+            "analogue_change": np.sort(zeroed(outcome - cells[rows, first + matches]), axis=1)[:, PARTS // 2],
+            "analogue_level": ordered[:, PARTS // 2],
+            "closest_analogue": np.take_along_axis(level, closest, axis=1)[:, 0],
+        },
+        changes={"highest_analogue": ordered[:, -1]},
+        sizes={"analogue_distance": np.minimum(distance.min(axis=1), 1e3 * recent[0] + 1) / 3},
     )

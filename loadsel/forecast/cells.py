@@ -22,24 +22,30 @@ def unpaired(pairs: Ints) -> tuple[Ints, Ints]:
 
 def zeroed(values: Floats) -> Floats:
     """NaN as 0, at a fraction of the cost of `nan_to_num`."""
-    return np.asarray(np.fmax(values, 0) + np.fmin(values, 0))
+    return np.where(values == values, values, 0)
 
 
 def known_mean(values: Floats, axis: int) -> Floats:
-    known = (values == values).sum(axis=axis, dtype=np.float32)
-    return np.asarray(zeroed(values).sum(axis=axis) / np.where(known, known, np.float32(np.nan)))
+    known = (
+        (values == values).view(np.uint8).sum(axis=axis, dtype=np.uint8 if values.shape[axis] < 256 else int)
+    )
+    with np.errstate(invalid="ignore"):
+        return np.asarray(zeroed(values).sum(axis=axis) / known)
 
 
 def middle(values: Floats) -> Floats:
     """The mean of the middle values along the first axis: nearly as robust as a median, and less noisy."""
-    values = np.where(np.isnan(values), known_mean(values, axis=0), values)
-    count = len(values)
+    count, shape = len(values), values.shape[1:]
+    values = values.reshape(count, -1).copy()
+    gappy = np.flatnonzero(np.isnan(values.sum(axis=0)))
+    part = values.take(gappy, axis=1)
+    values[:, gappy] = np.where(np.isnan(part), known_mean(part, axis=0), part)
     for turn in range(count):  # odd-even sorting, which beats `np.sort` on many short columns
         low, high = values[turn % 2 : count - 1 : 2], values[turn % 2 + 1 :: 2]
         smaller = np.minimum(low, high)
         np.maximum(low, high, out=high)
         low[:] = smaller
-    return np.asarray(values[(count + 1) // 4 : count - (count + 1) // 4].mean(axis=0))
+    return np.asarray(values[(count + 1) // 4 : count - (count + 1) // 4].mean(axis=0)).reshape(shape)
 
 
 def squashed(values: Floats) -> Floats:

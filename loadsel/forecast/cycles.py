@@ -78,7 +78,11 @@ def _bridged(read: Reader, slots: Ints, steps: Ints, origins: Ints) -> Floats:
     missing = np.isnan(cells)
     gaps = np.flatnonzero(missing & ~missing.all(axis=1, keepdims=True))
     if len(gaps):
-        row, at = gaps % len(slots), steps.reshape(-1)[gaps]
+        cycle, offset, row = np.unravel_index(gaps, cells.shape)
+        at, origins = (
+            np.broadcast_to(steps, cells.shape)[cycle, offset, row],
+            np.broadcast_to(origins, len(slots)),
+        )
         cells.reshape(-1)[gaps] = read(slots[row], np.minimum(at + np.array([[-1], [1]]), origins[row])).mean(
             axis=0
         )

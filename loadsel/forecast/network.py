@@ -13,7 +13,8 @@ from loadsel.arrays import Floats, Ints
 
 UPPER = 0.95
 BATCH = 256
-BOUND_WEIGHT = 1.5  # of the bound's loss, beside the median's
+STEEPEST = 15  # no one example may pull harder than this
+BOUND_WEIGHT = 3  # of the bound's loss, beside the median's
 
 
 class Examples(NamedTuple):
@@ -92,7 +93,9 @@ class Network:
         on_median = np.sign(median - examples.change)
         on_upper = BOUND_WEIGHT * ((median + spread > examples.change) - np.float32(UPPER))
         on_shares = on_median[:, None] * shares * (examples.anchors - (median - outputs[:, -2])[:, None])
-        slope = np.clip(np.column_stack([on_shares, on_median, on_upper * spread]), -20, 20)
+        # Capping the bound's slope itself would favour hits over misses, and so lower the quantile.
+        on_spread = on_upper * np.minimum(spread, STEEPEST)
+        slope = np.column_stack([np.clip(on_shares, -STEEPEST, STEEPEST), on_median, on_spread])
         gradients = []
         for layer, activation in zip(self.layers[::-1], activations[::-1], strict=True):
             gradients.append(np.vstack([slope.sum(axis=0), activation.T @ slope]))

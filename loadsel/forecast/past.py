@@ -29,7 +29,7 @@ class Past:
     def windows(self, slots: Ints, origins: Ints, length: int) -> Floats:
         """Each row's last `length` cells. Rows that overlap, as in a replay, are read once."""
         first, last = origins.min(), origins.max()
-        if last - first > length:
+        if not 0 < last - first <= length:
             return self.read(slots[:, None], origins[:, None] + np.arange(1 - length, 1))
         series, series_of = np.unique(slots, return_inverse=True)
         cells = self.read(series[:, None], np.arange(first + 1 - length, last + 1))

@@ -14,6 +14,7 @@ FURTHEST = 24  # steps; beyond them an autoregression has nothing more to say
 EPOCH = 128  # a rhythm is found from the history before its epoch, and holds throughout it
 
 _REMEMBERED = 1 << 16
+_STRIDE = 25_033  # between epochs: by the golden ratio, so that nearby ones do not share places
 _SERIES_AT_ONCE = 128
 
 
@@ -44,7 +45,7 @@ class Rhythms:
         """`stagger` shifts each series' epochs, to spread a large fleet's searches over many cycles."""
         keys, key_of = np.unique(paired(origins - (origins + stagger) % EPOCH, slots), return_inverse=True)
         starts, slots = unpaired(keys)
-        places = (starts // EPOCH * 1021 + slots) % _REMEMBERED
+        places = (starts // EPOCH * _STRIDE + slots) % _REMEMBERED
         found = self._found[places]
         new = np.flatnonzero(self._keys[places] != keys)
         for first in range(0, len(new), _SERIES_AT_ONCE):
