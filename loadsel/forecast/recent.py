@@ -97,7 +97,7 @@ def rises(window: Window) -> Views:
 
 
 def timing(window: Window) -> Views:
-    """When the forecast falls due, and when the samples came: one early in its step is older than it looks."""
+    """When the forecast falls due, and when samples came: one early in its step is older than it looks."""
     clock, origins, horizons = window.past.clock, window.origins, window.horizons[:, None]
     due = clock.local((origins + horizons) * clock.step)
     day, hour = ((due % span).astype(np.float32) * np.float32(2 * np.pi / span) for span in (DAY, HOUR))
