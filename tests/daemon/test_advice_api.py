@@ -68,7 +68,7 @@ async def test_answers_are_bounded_and_an_exhausted_fleet_grows_fast(daemon):
 
 async def test_the_webhook_answers_while_the_engine_is_busy(daemon):
     done = threading.Event()
-    busy = asyncio.create_task(daemon.service.on_engine(done.wait, 60))
+    busy = asyncio.ensure_future(daemon.service.on_engine(done.wait, 60))
     await asyncio.sleep(0)
     assert await daemon.replicas() == 20
     assert not busy.done()
