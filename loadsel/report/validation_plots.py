@@ -48,22 +48,22 @@ class _Axis:
 def scatter_plot(points: Sequence[Point], x_title: str, y_title: str) -> Markup:
     if not points:
         return Markup()
-    bottom = 280
-    x, y = _Axis([p.x for p in points], 44, WIDTH - 90), _Axis([p.y for p in points], bottom, 26)
+    right, bottom = WIDTH - 140, 280
+    x, y = _Axis([p.x for p in points], 44, right), _Axis([p.y for p in points], bottom, 26)
     shapes = [*x.across(x_title, bottom), _text(0, 12, y_title, "start")]
     for tick in y.ticks:
         shapes += [
-            _line(44, y(tick), WIDTH - 90, y(tick), "rule"),
+            _line(44, y(tick), right, y(tick), "rule"),
             _text(38, y(tick) + 4, f"{tick:.3g}", "end"),
         ]
-    placed: list[tuple[float, float]] = []
-    for point in sorted(points, key=lambda point: -point.y):
-        left, level = x(point.x), y(point.y)
-        for other_left, other_level in placed:  # a label steps down to clear its neighbours
-            if abs(other_left - left) < 64 and abs(other_level - level) < 11:
-                level = other_level + 11
-        placed.append((left, level))
-        shapes += [_dot(left, y(point.y)), _text(left + 7, level + 4, point.label, "start")]
+    # Labels stand in a column, in the points' order, so that close points stay legible.
+    level, spacing = 0.0, 13
+    for place, point in enumerate(sorted(points, key=lambda point: -point.y)):
+        level = min(
+            max(level + spacing, y(point.y) - 2 * spacing), bottom - spacing * (len(points) - 1 - place)
+        )
+        shapes.append(_line(x(point.x), y(point.y), right + 12, level, "leader"))
+        shapes += [_dot(x(point.x), y(point.y)), _text(right + 16, level + 4, point.label, "start")]
     return _svg(shapes, WIDTH, bottom + 36, f"{y_title} against {x_title}")
 
 

@@ -105,8 +105,9 @@ def _target(y: Array, task: str) -> Array:
             raise InputError("regression needs a numeric target; use classification for labels") from None
     else:
         target = np.unique(y, return_inverse=True)[1]
-        if task_of(y) == "regression" and target.max() >= max(MOST_NUMBERED_CLASSES, len(y) // 2):
-            raise InputError("the target is continuous, but class labels are needed; group it into classes")
+        if target.max() >= max(MOST_NUMBERED_CLASSES, len(y) // 2):
+            kind = "is continuous" if task_of(y) == "regression" else "names most rows differently"
+            raise InputError(f"the target {kind}, but class labels are needed; group it into classes")
     if not varying(target):
         raise InputError("the target has only one class or value, so no column can tell its rows apart")
     return target

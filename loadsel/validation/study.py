@@ -24,7 +24,7 @@ class Study:
     parts: Sequence[str] = PARTS
     methods: Sequence[str] = tuple(TITLES)
     repeats: int = 2  # of cross-validation
-    seeds: int = 8  # behind each interval
+    seeds: int = 5  # behind each interval
     restarts: int = 20  # of NMF
     seed: int = 0
 

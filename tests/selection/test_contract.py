@@ -92,6 +92,12 @@ def test_bad_input_gets_a_clear_error(method):
         build(method).fit(x, y)
 
 
+def test_row_names_are_not_taken_for_classes():
+    x, _ = planted()
+    with pytest.raises(InputError, match="names most rows differently"):
+        build("td-svm-rfe").fit(x, [f"row {row}" for row in range(len(x))])
+
+
 def test_a_gene_selector_refuses_a_quantity():
     x, _ = planted()
     with pytest.raises(InputError, match="continuous"):

@@ -95,7 +95,7 @@ def splits(
     x: Floats, y: Floats, labelled: bool, gap: int | None, random: np.random.Generator
 ) -> Iterator[Split]:
     """Endless fresh splits of standardised columns. With a `gap`, rows are in time order."""
-    if labelled or len(x) <= x.shape[1]:
+    if labelled or min(len(x), MOST_ROWS) <= x.shape[1]:
         columns = np.ascontiguousarray(x.T)
         targets = one_against_rest(y) if labelled else y[None]
         groups = y if labelled else np.zeros(len(y), int)
