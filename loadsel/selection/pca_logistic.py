@@ -13,6 +13,7 @@ from loadsel.selection.base import COUNT, SEED, SIZE, Constraints, Selector
 from loadsel.selection.sampling import one_against_rest, resampled
 
 NEWTON_STEPS = 6
+FEWEST_GROUPS = 3  # genes that are always in one group cannot be told apart
 
 
 class PCALogistic(Selector):
@@ -24,7 +25,7 @@ class PCALogistic(Selector):
     Parameters
     ----------
     n_features_to_select : how many to keep. None keeps those that reach `cutoff`, and at least a group.
-    group_size : genes in a group.
+    group_size : genes in a group, but at most a third of them all.
     variance : the share of a group's variance that its principal components must keep.
     groupings : how often the genes are dealt, each time with a new 80/20 split of the samples.
     balanced : whether each class counts equally in the fit and in the accuracy.
@@ -65,11 +66,12 @@ class PCALogistic(Selector):
         random = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
         count, targets = x.shape[1], one_against_rest(y)
         weights = len(y) / (y.max() + 1) / np.bincount(y)[y] if self.balanced else np.ones(len(y))
+        size = max(1, min(self.group_size, count // FEWEST_GROUPS))
         # Blank columns fill the last group.
-        columns = np.vstack([x.T, np.zeros((-count % self.group_size, len(x)))])
+        columns = np.vstack([x.T, np.zeros((-count % size, len(x)))])
         accuracy, confidence = np.zeros((2, len(columns)))
         for _ in range(self.groupings):
-            groups = random.permutation(len(columns)).reshape(-1, self.group_size)
+            groups = random.permutation(len(columns)).reshape(-1, size)
             train, test = resampled(y, random)
             design = _components(columns[groups], train, self.variance)
             fitted, held_out = design.take(train, axis=2), design.take(test, axis=2)
@@ -82,7 +84,7 @@ class PCALogistic(Selector):
             confidence[groups] += (share @ expit(odds[y[test], :, np.arange(len(test))]))[:, None]
         accuracy = accuracy[:count].round(12)
         self.scores_ = self._by_column(accuracy)
-        kept = max(min(self.group_size, count), int((accuracy >= self.cutoff).sum()))
+        kept = max(size, int((accuracy >= self.cutoff).sum()))
         return np.lexsort((-confidence[:count], -accuracy)), kept
 
 

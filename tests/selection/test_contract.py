@@ -116,3 +116,10 @@ def test_a_gene_selector_refuses_a_quantity():
 )
 def test_the_task_follows_the_target(y, task):
     assert task_of(np.array(y)) == task
+
+
+@every_method
+@pytest.mark.parametrize("columns", [2, 4, 7])
+def test_the_last_of_a_few_columns_can_win(method, columns):
+    x = np.random.default_rng(0).normal(size=(120, columns))
+    assert build(method, 1).fit(x, x[:, -1] > 0).order_[0] == columns - 1
