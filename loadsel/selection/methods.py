@@ -31,7 +31,7 @@ METHODS = {
     "relieff": Method("ReliefF", "ReliefF"),
     "pgvns": Method("PGVNS", "PGVNS", sizes_itself=True),
     "difference-threshold": Method(
-        "DifferenceThreshold", "Difference threshold", continuous=False, sizes_itself=True
+        "DifferenceThreshold", "Difference threshold", continuous=False, sizes_itself=True, standardised=True
     ),
     "pca-logistic": Method("PCALogistic", "PC-LR", continuous=False, sizes_itself=True),
 }

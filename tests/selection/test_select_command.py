@@ -36,6 +36,13 @@ def test_every_method_ranks_every_column(select, frame, method):
     assert [row["selected"] for row in result["ranking"]] == [True] * 2 + [False] * 4
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_noise_in_large_units_does_not_win(select, frame, method):
+    frame = frame.assign(bytes=frame["bytes"] / 1e6, c=frame["c"] * 1e9)
+    result = select(frame, "--target=slow", "--ignore=tick", f"--method={method}", "-k1", "--json")
+    assert result["selected"] == ["bytes"]
+
+
 def test_an_untidy_table_gives_the_answer_and_says_what_was_done(select, frame):
     frame = frame.assign(idle=3, blank=np.nan, flag=pd.array([True, None, False] * 100))
     frame.loc[:4, "bytes"], frame.loc[7, "a"], frame.loc[9:10, "tick"] = np.nan, np.inf, np.nan
