@@ -105,7 +105,8 @@ def _target(y: Array, task: str) -> Array:
             raise InputError("regression needs a numeric target; use classification for labels") from None
     else:
         target = np.unique(y, return_inverse=True)[1]
-        if target.max() >= max(MOST_NUMBERED_CLASSES, len(y) // 2):
+        classes = target.max() + 1
+        if classes > max(MOST_NUMBERED_CLASSES, len(y) // 2) or classes == len(y) > 3:
             kind = "is continuous" if task_of(y) == "regression" else "names most rows differently"
             raise InputError(f"the target {kind}, but class labels are needed; group it into classes")
     if not varying(target):

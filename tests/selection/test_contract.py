@@ -92,8 +92,9 @@ def test_bad_input_gets_a_clear_error(method):
         build(method).fit(x, y)
 
 
-def test_row_names_are_not_taken_for_classes():
-    x, _ = planted()
+@pytest.mark.parametrize("rows", [8, 120])
+def test_row_names_are_not_taken_for_classes(rows):
+    x, _ = planted(rows=rows)
     with pytest.raises(InputError, match="names most rows differently"):
         build("td-svm-rfe").fit(x, [f"row {row}" for row in range(len(x))])
 
