@@ -1,5 +1,6 @@
 """Ranking the columns of a user's table, which may have gaps, text and columns that say nothing."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -16,6 +17,7 @@ from loadsel.selection.methods import METHODS
 USUAL_COUNT = 10  # for the methods that cannot tell how many columns are worth keeping
 FEWEST_ROWS = 4
 RELIEF_ROWS = 2000
+UNNAMED = re.compile(r"column 1|Unnamed: 0|__index_level_0__")  # the index that pandas or R saved
 
 
 @dataclass(frozen=True)
@@ -63,10 +65,8 @@ def rank_table(
     if known.sum() < FEWEST_ROWS:
         raise InputError(f"only {known.sum()} rows have a value for {target}; give at least {FEWEST_ROWS}")
     others = table.drop_columns(list({target, *ignore, time or target}))
-    names, x = numeric_columns(others)
-    skipped = dict.fromkeys(
-        sorted(set(others.column_names) - set(names), key=others.column_names.index), "not numeric"
-    )
+    skipped = {name: reason for name in others.column_names if (reason := _unfit(name, others[name]))}
+    names, x = numeric_columns(others.select([name for name in others.column_names if name not in skipped]))
     x = x[known]
     gaps = ~np.isfinite(x)
     missing = gaps.sum(axis=0)
@@ -114,6 +114,17 @@ def _require(table: pa.Table, name: str) -> None:
     if name not in names:
         near = get_close_matches(name, names, 3, 0.5) or names[:8]
         raise InputError(f"there is no column {name!r}; try one of {', '.join(near)}")
+
+
+def _unfit(name: str, column: pa.ChunkedArray) -> str | None:
+    """Why a column is no candidate. Row numbers would explain any target that the file is sorted by."""
+    if not _is_numeric(column.type):
+        return "not numeric"
+    if UNNAMED.fullmatch(name):
+        values = np.asarray(column.to_numpy(), float)
+        if len(np.unique(values)) == len(values) and (values == values.round()).all():
+            return "row numbers"
+    return None
 
 
 def _target(column: pa.ChunkedArray, name: str) -> tuple[Array, Array]:

@@ -61,6 +61,13 @@ def test_rows_are_put_in_time_order_however_dates_are_written(select, frame):
     assert result["ordered_by"] == "Date" and result == select(typed, "--target=tick", "--json")
 
 
+def test_saved_row_numbers_do_not_explain_a_sorted_target(frame, tmp_path):
+    frame.sort_values("slow", ignore_index=True).drop(columns="tick").to_csv(tmp_path / "table.csv")
+    output = CliRunner().invoke(command, [str(tmp_path / "table.csv"), "--target=slow", "--json"]).output
+    result = json.loads(output)
+    assert result["selected"][0] == "bytes" and result["skipped"] == {"column 1": "row numbers"}
+
+
 def test_a_duration_called_time_is_ranked(select, frame):
     result = select(frame.rename(columns={"bytes": "time"}), "--target=tick", "--json")
     assert result["selected"][0] == "time" and result["ordered_by"] is None
