@@ -23,10 +23,12 @@ UNNAMED = re.compile(r"column 1|Unnamed: 0|__index_level_0__")  # the index that
 @dataclass(frozen=True)
 class RankedTable:
     task: str
+    classes: dict[str, int]  # the rows in each, unless the target is a quantity
     rows: int
     ordered_by: str | None
     columns: list[str]  # best first
     kept: int
+    may_be_luck: bool  # the method tested its choice against noise, and it failed
     scores: list[float] | None  # in the same order, if the method has any
     skipped: dict[str, str]  # each column that was not ranked, and why
     filled: dict[str, int]  # each column with gaps, and how many its median filled
@@ -95,10 +97,12 @@ def rank_table(
     scores = getattr(estimator, "scores_", None)
     return RankedTable(
         task=estimator.task_,
+        classes=_classes(y[known]) if estimator.task_ == "classification" else {},
         rows=len(x),
         ordered_by=time,
         columns=[names[column] for column in estimator.order_],
         kept=int(estimator.n_features_),
+        may_be_luck=getattr(estimator, "may_be_luck_", False),
         scores=None if scores is None else scores[estimator.order_].tolist(),
         skipped=skipped,
         filled=filled,
@@ -136,6 +140,12 @@ def _target(column: pa.ChunkedArray, name: str) -> tuple[Array, Array]:
         raise InputError(f"{name} holds {column.type}; the target must be numbers or class labels")
     labels = np.array(column.cast(pa.string()).fill_null("").to_pylist(), str)
     return labels, labels != ""
+
+
+def _classes(y: Array) -> dict[str, int]:
+    labels, sizes = np.unique(y, return_counts=True)
+    names = [label if isinstance(label, str) else f"{label:.15g}" for label in labels.tolist()]
+    return dict(zip(names, sizes.tolist(), strict=True))
 
 
 def _is_numeric(kind: pa.DataType) -> bool:

@@ -38,7 +38,9 @@ class TDSVMRFE(Selector):
     scores_ : by column, the pooled score in [0, 1].
     scales_ : by column, the learned factor on the ranking criterion.
     q_values_ : by phase, trend of the loss, and index into `cuts`.
-    losses_ : held-out loss by number of features, when that number was chosen.
+    losses_ : loss by number of features, when that number was chosen. Episodes share their rows and
+        their scaling, so it is optimistic; cross-validate a Pipeline to estimate the error.
+    may_be_luck_ : whether the number was chosen, and even the one feature kept did no better than noise.
     work_ : features fitted during elimination, as a multiple of all of them.
     memory_ : what a warm start resumes from, as JSON values and arrays.
 
@@ -105,5 +107,5 @@ class TDSVMRFE(Selector):
         self.scores_ = self._by_column(ranking.scores)
         self.scales_ = np.exp(self._by_column(agent.log_scales))
         self.q_values_, self.memory_ = agent.q, agent.memory()
-        self.losses_, self.work_ = ranking.losses, ranking.work
+        self.losses_, self.work_, self.may_be_luck_ = ranking.losses, ranking.work, ranking.may_be_luck
         return ranking.order, ranking.kept

@@ -68,6 +68,21 @@ def test_saved_row_numbers_do_not_explain_a_sorted_target(frame, tmp_path):
     assert result["selected"][0] == "bytes" and result["skipped"] == {"column 1": "row numbers"}
 
 
+def test_a_ranking_of_noise_says_so(select, frame):
+    assert "may be luck" in select(frame[["a", "b", "c", "d"]], "--target=a")
+    assert "may be luck" not in select(frame, "--target=tick")
+
+
+def test_the_classes_are_listed_so_that_slips_show(select, frame):
+    assert "Classes: No (1), no (149), yes (150)" in select(
+        frame.assign(slow=["No", "yes"] + ["no", "yes"] * 149), "--target=slow"
+    )
+    assert select(frame.assign(slow=[19, 20] * 150), "--target=slow", "--json")["classes"] == {
+        "19": 150,
+        "20": 150,
+    }
+
+
 def test_a_duration_called_time_is_ranked(select, frame):
     result = select(frame.rename(columns={"bytes": "time"}), "--target=tick", "--json")
     assert result["selected"][0] == "time" and result["ordered_by"] is None

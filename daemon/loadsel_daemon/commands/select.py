@@ -110,16 +110,22 @@ def _show(ranked: RankedTable, method: str, target: str) -> None:
             style="" if kept else "dim",
         )
     console.print(table)
+    if ranked.may_be_luck:
+        console.print("No column did better than noise would, so this ranking may be luck.")
+    if ranked.classes:
+        console.print(f"Classes: {_counted(ranked.classes)}")
     for reason in dict.fromkeys(ranked.skipped.values()):
         console.print(
             f"Left out as {reason}: {_some([n for n, why in ranked.skipped.items() if why == reason])}"
         )
     if ranked.filled:
-        console.print(
-            f"Gaps filled with the median: {_some([f'{n} ({gaps:,})' for n, gaps in ranked.filled.items()])}"
-        )
+        console.print(f"Gaps filled with the median: {_counted(ranked.filled)}")
     if ranked.rows_without_target:
         console.print(f"Rows left out for having no target: {ranked.rows_without_target:,}")
+
+
+def _counted(counts: dict[str, int]) -> str:
+    return _some([f"{name} ({count:,})" for name, count in counts.items()])
 
 
 def _some(names: list[str]) -> str:

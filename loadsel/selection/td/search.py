@@ -26,6 +26,7 @@ class Ranking:
     scores: Floats  # by column, in (0, 1]
     losses: dict[int, float]  # held out, by number of features, if that number was to be chosen
     work: float  # features fitted during elimination, as a multiple of all of them
+    may_be_luck: bool = False  # the number was to be chosen, and no feature did better than noise would
 
 
 def search(
@@ -66,7 +67,7 @@ def search(
     best = best[real] if real.any() else best[:1]
     scores = _put_first(best, scores)
     mean_losses = dict(zip(sizes, np.mean(losses, axis=0).tolist(), strict=True))
-    return Ranking(best_first(scores), len(best), scores, mean_losses, work / count)
+    return Ranking(best_first(scores), len(best), scores, mean_losses, work / count, not real.any())
 
 
 def _for_classes(x: Floats, labels: Ints) -> Floats:
