@@ -62,6 +62,10 @@ def rank_table(
     for name in (target, *ignore, *([time] if time else [])):
         _require(table, name)
     if time:
+        if table[time].null_count:
+            raise InputError(
+                f"{time} is empty in {table[time].null_count} row(s); fill them in or remove them"
+            )
         table = table.sort_by(time)
     y, known = _target(table[target], target)
     if known.sum() < FEWEST_ROWS:

@@ -83,6 +83,21 @@ def test_the_classes_are_listed_so_that_slips_show(select, frame):
     }
 
 
+def test_unix_times_order_the_rows_and_may_have_no_gaps(select, frame):
+    frame = frame.assign(unix_time=1.7e9 + np.arange(300))
+    assert select(frame, "--target=tick", "--json")["ordered_by"] == "unix_time"
+    frame.loc[5, "unix_time"] = np.nan
+    with pytest.raises(InputError, match="unix_time is empty in 1 row"):
+        select(frame, "--target=tick")
+
+
+def test_words_under_a_name_for_time_can_be_ignored(select, frame):
+    frame = frame.assign(time=["morning", "night"] * 150)
+    with pytest.raises(InputError, match="--ignore"):
+        select(frame, "--target=tick")
+    assert select(frame, "--target=tick", "--ignore=time", "--json")["ordered_by"] is None
+
+
 def test_a_duration_called_time_is_ranked(select, frame):
     result = select(frame.rename(columns={"bytes": "time"}), "--target=tick", "--json")
     assert result["selected"][0] == "time" and result["ordered_by"] is None

@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from loadsel.errors import InputError
 from loadsel.selection.methods import METHODS
 from loadsel.selection.table import USUAL_COUNT, RankedTable, rank_table
 from loadsel_adapters.files.names import TIME, find, plain
@@ -19,6 +20,7 @@ from loadsel_adapters.files.timestamps import read_stamps
 from loadsel_adapters.tables import read_table
 
 RUNNERS_UP, MOST_NAMED = 5, 8
+MAYBE_DURATIONS = ("time", "ts", "ds")
 
 
 @click.command(help=__doc__)
@@ -56,9 +58,14 @@ def command(
     table: Path, target: str, method: str, time: str | None, dates: str | None, as_json: bool, **options: Any
 ) -> None:
     rows = read_table(table)
-    time = time or _time_column(rows, {target, *options["ignore"]})
+    named, time = time, time or _time_column(rows, {target, *options["ignore"]})
     if time and (place := rows.schema.get_field_index(time)) >= 0 and is_text(rows[place]):
-        stamps = read_stamps(time, rows[place], dates == "day-first" if dates else None)
+        try:
+            stamps = read_stamps(time, rows[place], dates == "day-first" if dates else None)
+        except InputError as error:
+            raise InputError(
+                f"{error}" if named else f"{error}; or leave the column out with --ignore"
+            ) from None
         rows = rows.set_column(place, time, pa.array(stamps.time))
     ranked = rank_table(rows, target, method, time=time, **options)
     if as_json:
@@ -72,7 +79,7 @@ def _time_column(rows: pa.Table, taken: set[str]) -> str | None:
     dated = [
         name
         for name, column in zip(rows.column_names, rows.columns, strict=True)
-        if is_text(column) or pa.types.is_temporal(column.type) or plain(name) == "timestamp"
+        if is_text(column) or pa.types.is_temporal(column.type) or plain(name) not in MAYBE_DURATIONS
     ]
     return find([name for name in dated if name not in taken], TIME)
 
