@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from loadsel.errors import InputError
 from loadsel.validation import ablation, comparison, papers
 from loadsel.validation.contenders import TITLES
 from loadsel.validation.gene_set import FOLDS, GeneSet
@@ -56,6 +57,10 @@ def validate(
 ) -> dict[str, Any]:
     """The results, as JSON values. `map` must give each job's result in the jobs' order."""
     jobs = [job for job in _jobs(study, sets, traces) if job.part in study.parts]
+    if not jobs:
+        raise InputError(
+            f"none of these sets is used by {' or '.join(study.parts)}; give other sets or parts"
+        )
     rows: dict[str, list[Row]] = {part: [] for part in PARTS}
     for done, (job, result) in enumerate(zip(jobs, map(run_job, jobs), strict=True), 1):
         rows[job.part] += result

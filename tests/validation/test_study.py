@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
+from loadsel.errors import InputError
 from loadsel.validation import papers
 from loadsel.validation.comparison import LEAKY, folds
 from loadsel.validation.gene_set import GeneSet
@@ -45,6 +46,11 @@ def test_shuffled_labels_land_at_chance_unless_selection_leaks():
     above = {row["method"]: row["above_chance"] for row in results["control"]}
     assert above["f-test"]["low"] < 0 < above["f-test"]["high"]
     assert above[LEAKY]["low"] > 0.15
+
+
+def test_a_study_with_nothing_to_run_is_refused():
+    with pytest.raises(InputError, match="used by golub or pc_lr"):
+        validate(Study(parts=["golub", "pc_lr"]), [gene_set("srbct")])
 
 
 def test_results_do_not_depend_on_where_or_when_jobs_run():
