@@ -124,3 +124,11 @@ def test_the_task_follows_the_target(y, task):
 def test_the_last_of_a_few_columns_can_win(method, columns):
     x = np.random.default_rng(0).normal(size=(120, columns))
     assert build(method, 1).fit(x, x[:, -1] > 0).order_[0] == columns - 1
+
+
+@pytest.mark.parametrize("method", ["fcbf", "mifs", "mrmr", "cmim"])
+def test_a_copy_counts_as_redundant(method):
+    x = np.random.default_rng(0).normal(size=(1000, 6))
+    x[:, 5] = x[:, 0]
+    selector = build(method).fit(x, 1.5 * x[:, 0] + x[:, 1] + x[:, 2] > 0)
+    assert selector.get_support(indices=True).tolist() == [0, 1, 2]
