@@ -13,8 +13,8 @@ from loadsel.arrays import Floats, Ints
 
 UPPER = 0.95
 BATCH = 256
-STEEPEST = 15  # no one example may pull harder than this
-BOUND_WEIGHT = 3  # of the bound's loss, beside the median's
+STEEPEST = 8  # no one example may pull harder than this
+BOUND_WEIGHT = 1.0  # of the bound's loss, beside the median's
 
 
 class Examples(NamedTuple):
