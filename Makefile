@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+BENCHMARKS ?= forecasting selection planning rebalancing scraping ingest fleet month kills
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint requirements.lock --editable
 
-.PHONY: demo test lint lock
+.PHONY: demo test lint bench lock
 
 demo: .venv/has-runtime
 	$(BIN)/loadsel demo
@@ -15,6 +16,12 @@ lint: .venv/has-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+# The peers want other versions than the lock file has, so they get an environment of their own.
+bench:
+	$(PYTHON) -m venv .venv-bench
+	.venv-bench/bin/pip install --quiet --editable '.[dev,bench]'
+	for name in $(BENCHMARKS); do .venv-bench/bin/python -m tests.benchmarks.$$name || exit; done
 
 lock: | $(BIN)/pip
 	$(BIN)/pip install --quiet uv
