@@ -1,0 +1,1 @@
+"""Files for running loadsel. Not part of the installed package."""
