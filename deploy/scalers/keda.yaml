@@ -1,0 +1,39 @@
+# Sizes the Deployment `lobby` from loadsel's pool of that name.
+# The Secret `loadsel` must be in the Deployment's namespace.
+apiVersion: keda.sh/v1alpha1
+kind: TriggerAuthentication
+metadata:
+  name: loadsel
+spec:
+  secretTargetRef:
+    - {parameter: token, name: loadsel, key: token}
+---
+apiVersion: keda.sh/v1alpha1
+kind: ScaledObject
+metadata:
+  name: lobby
+spec:
+  scaleTargetRef:
+    name: lobby
+  minReplicaCount: 1
+  maxReplicaCount: 100
+  # While loadsel does not answer, keep what is running.
+  fallback:
+    failureThreshold: 3
+    replicas: 1
+    behavior: currentReplicasIfHigher
+  advanced:
+    horizontalPodAutoscalerConfig:
+      behavior:
+        scaleDown:
+          stabilizationWindowSeconds: 0 # loadsel has already waited for shrink_after
+  triggers:
+    - type: metrics-api
+      metricType: AverageValue
+      metadata:
+        url: http://loadsel.loadsel.svc:9480/v1/size?pool=lobby
+        valueLocation: desired
+        targetValue: "1"
+        authMode: bearer
+      authenticationRef:
+        name: loadsel
