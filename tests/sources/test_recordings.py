@@ -192,6 +192,8 @@ def test_what_is_ambiguous_names_the_flag_that_settles_it(read, content, cause, 
     [
         (CLEAN.replace("1300", "about 1300"), "players: 'about 1300' in data row 3"),
         (CLEAN.replace("1300", "13%"), "no % sign"),
+        (f"time,a,b\n{T},1,offline\n{T + 1},1,down\n{T + 2},1,5\n", "b: 'offline' in data row 1"),
+        (f"time,a players,players: a\n{T},1,2\n", "also holds"),
         (CLEAN + "Total,,2503.5\n", "data row 5"),
         (CLEAN + f"{T},a\n", "line 6 has 2 cells"),
         (CLEAN.replace("NA,0", 'NA,"0'), "quote"),
@@ -220,6 +222,17 @@ def test_the_hour_that_comes_twice(read, order):
     assert [(row["timestamp"], row["players"]) for row in rows] == [
         (first + 1800 * n, n) for n in range(6) for _ in "ab"
     ]
+
+
+def test_a_column_for_each_metric_of_each_server(read):
+    rows = read(f"time,eu players,eu cpu,eu-2 players,eu-2 cpu,us players\n{T},1,2,3,4,5\n")
+    assert [tuple(row.values())[1:] for row in rows] == [("eu", 1, 2), ("eu-2", 3, 4), ("us", 5, None)]
+
+
+def test_a_total_beside_its_servers_is_not_one_more(read, caplog):
+    assert read(f"time,007,NA,Total\n{T},1200.5,3,1203.5\n{T + 300},1300,0,1300\n") == OBJECTS
+    assert "'Total'" in caplog.text
+    assert read(f"time,total\n{T},9\n") == [{"timestamp": T, "server": "total", "players": 9}]
 
 
 def test_repeated_rows_and_near_twins_are_pointed_out(read, caplog):

@@ -22,6 +22,7 @@ from loadsel.errors import InputError
 from loadsel.telemetry.batch import CAPACITY, STATE, as_names, name_codes
 from loadsel.telemetry.rows import POOL, SERVER, TIMESTAMP, UTC_TIME, ZONE
 from loadsel_adapters.files import names
+from loadsel_adapters.files.by_server import server_legends, stacked
 from loadsel_adapters.files.settings import FileSettings
 from loadsel_adapters.files.text import cell_error, is_text, note, tidy_names
 from loadsel_adapters.files.timestamps import in_utc, read_stamps
@@ -62,8 +63,8 @@ def arrange(cells: Cells, path: Path, settings: FileSettings, unnamed: str) -> p
         raise InputError("no column holds numbers; check the separator and the header")
     if any(map(_label_set, measured)):
         return _series_in_columns(table, measured, settings, unnamed)
-    if _are_servers(measured, path, settings):
-        return _stacked(table, measured, unnamed)
+    if legends := server_legends(measured, path, settings, unnamed):
+        return stacked(table, legends, labels)
     server = _DATE.sub("", stem_of(path)) or path.resolve().parent.name
     return table.append_column(SERVER, pa.repeat(server, table.num_rows))
 
@@ -228,32 +229,3 @@ def _series_in_columns(
             )
         series |= {header: Series(header, next(iter(parsed.values()))[1]) for header in bare}
     return [_history(each, table, header) for header, each in series.items()]
-
-
-def _are_servers(headers: list[str], path: Path, settings: FileSettings) -> bool:
-    if settings.columns:
-        return settings.columns == "servers"
-    if settings.named_metrics() & set(headers):
-        return False
-    suffixed = all(_without_metric(header, settings.load) != header for header in headers)
-    are_servers = suffixed or 3 * sum(map(names.is_measure, headers)) < len(headers)
-    guess, other = ("servers", "metrics") if are_servers else ("the metrics of one server", "servers")
-    note("%s: the columns are taken as %s; if they are not, give --columns %s.", path.name, guess, other)
-    return are_servers
-
-
-def _without_metric(header: str, metric: str) -> str:
-    """`eu-1 players` and `players: eu-1` are both `eu-1`."""
-    return re.sub(rf"(?i)^{re.escape(metric)}[\s:._-]+|[\s:._-]+{re.escape(metric)}$", "", header)
-
-
-def _stacked(table: pa.Table, headers: list[str], metric: str) -> pa.Table:
-    """A column for each server, as a row for each server."""
-    shared = table.drop_columns(headers)
-    servers = tidy_names(pa.chunked_array([[_without_metric(header, metric) for header in headers]]))
-    rows = shared.take(np.tile(np.arange(table.num_rows), len(headers)))
-    values = pa.chunked_array(
-        [table[name].cast(pa.float64(), safe=False).combine_chunks() for name in headers]
-    )
-    rows = rows.append_column(SERVER, servers.take(np.repeat(np.arange(len(headers)), table.num_rows)))
-    return rows.append_column(metric, values).filter(values.is_valid())

@@ -97,6 +97,11 @@ class NumberReader:
         return marks.pop() if len(marks) == 1 else None
 
 
+def is_number(cell: str) -> bool:
+    value = _either(_normal(cell))
+    return value is not None and not math.isnan(value)
+
+
 def _plain_numbers(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
     """The quick way, for a column that a program wrote."""
     try:

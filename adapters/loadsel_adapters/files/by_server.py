@@ -1,0 +1,92 @@
+"""Tables that have a column for each server, or for each metric of each server."""
+
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from loadsel.errors import InputError
+from loadsel.telemetry.rows import SERVER
+from loadsel_adapters.files import names
+from loadsel_adapters.files.numbers import NumberReader, is_number
+from loadsel_adapters.files.settings import FileSettings
+from loadsel_adapters.files.text import is_text, note, tidy
+
+_TOTALS = ("total", "totals", "grand_total", "sum", "all", "all_servers")
+
+
+class Legend(NamedTuple):
+    server: str
+    metric: str
+
+
+def server_legends(headers: list[str], path: Path, settings: FileSettings, unnamed: str) -> dict[str, Legend]:
+    """What each column of numbers holds. Empty if they are the metrics of one server."""
+    legends = _named_legends(headers, unnamed)
+    are_servers = settings.columns == "servers"
+    if not settings.columns and settings.named_metrics().isdisjoint(headers):
+        are_servers = bool(legends) or 3 * sum(map(names.is_measure, headers)) < len(headers)
+        guess, other = ("servers", "metrics") if are_servers else ("the metrics of one server", "servers")
+        note("%s: the columns are taken as %s; if they are not, give --columns %s.", path.name, guess, other)
+    if not are_servers:
+        return {}
+    return legends or {header: Legend(_without(header, unnamed), unnamed) for header in headers}
+
+
+def stacked(table: pa.Table, legends: dict[str, Legend], labels: Collection[str]) -> pa.Table:
+    """A column for each server, as a row for each server."""
+    shared = table.drop_columns(list(legends))
+    for name in set(shared.column_names) - set(labels):
+        _check_is_label(name, shared[name])
+    columns: dict[Legend, pa.ChunkedArray] = {}
+    for header, legend in legends.items():
+        if legend in columns:
+            raise InputError(f"{header}: another column also holds this server's {legend.metric}; remove one")
+        columns[legend] = table[header].cast(pa.float64(), safe=False)
+    servers = _without_totals(list(dict.fromkeys(server for server, _ in columns)))
+    rows = shared.take(np.tile(np.arange(len(table)), len(servers)))
+    rows = rows.append_column(SERVER, pa.array(servers).take(np.repeat(np.arange(len(servers)), len(table))))
+    absent, has_value = pa.chunked_array([pa.nulls(len(table), pa.float64())]), np.zeros(len(rows), bool)
+    for metric in dict.fromkeys(metric for _, metric in columns):
+        parts = (columns.get(Legend(server, metric), absent) for server in servers)
+        values = pa.concat_arrays([part.combine_chunks() for part in parts])
+        rows = rows.append_column(metric, values)
+        has_value |= np.asarray(values.is_valid())
+    return rows.filter(has_value)
+
+
+def _named_legends(headers: list[str], load: str) -> dict[str, Legend]:
+    """Headers such as `eu-1 players` give the servers, and so the metric in `eu-1 cpu`. All must fit."""
+    legends = {
+        header: Legend(server, load) for header in headers if (server := _without(header, load)) != header
+    }
+    servers = sorted((server for server, _ in legends.values()), key=len, reverse=True)
+    for header in headers:
+        if header not in legends:
+            if not (server := next((each for each in servers if _without(header, each) != header), None)):
+                return {}
+            legends[header] = Legend(server, _without(header, server))
+    return legends
+
+
+def _without(header: str, word: str) -> str:
+    """`eu-1 players` and `players: eu-1` are both `eu-1`."""
+    return tidy(re.sub(rf"(?i)^{re.escape(word)}[\s:._-]+|[\s:._-]+{re.escape(word)}$", "", header))
+
+
+def _without_totals(servers: list[str]) -> list[str]:
+    """Beside its parts, a total would count every player twice."""
+    parts = [server for server in servers if names.plain(server) not in _TOTALS] or servers
+    for total in sorted(set(servers) - set(parts)):
+        note("Left out %r as the total of the other columns; if it is a server, rename it.", total)
+    return parts
+
+
+def _check_is_label(name: str, column: pa.ChunkedArray) -> None:
+    """A server whose cells often say `offline` looks like a label, and would be lost."""
+    cells = column.unique().drop_null().to_pylist() if is_text(column) else []
+    if any(map(is_number, cells)):
+        NumberReader([column], "", None).read(name, column.cast(pa.string()), required=True)
