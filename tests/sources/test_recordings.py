@@ -75,6 +75,8 @@ SAME = {
     "day first": stamped("13/03/2026 18:00", "13/03/2026 18:05"),
     "month first": stamped("3/13/26 6:00 PM", "3/13/26 6:05 PM"),
     "words": stamped("13 March 2026 18:00 UTC", "Fri Mar 13 2026 19:05:00 GMT+0100 (CET)"),
+    "month first with dots": stamped("03.13.2026 18:00", "03.13.2026 18:05"),
+    "compact numbers": LINES.replace(str(T), "20260313180000").replace(str(T + 300), "20260313180500"),
     "compact": stamped("20260313180000", "20260313180500"),
     "spreadsheet days": stamped("46094.75", "46094.7534722"),
     "date and time": stamped("2026-03-13,18:00", "2026-03-13,18:05").replace("timestamp", "Date,Time"),
@@ -168,6 +170,8 @@ def test_numbers_survive_each_countrys_marks(hundredths, marks):
             {"dates": "day-first"},
             (1_769_904_000, 1),
         ),
+        ("time,host,players\n26-03-13 18:00,a,1", "--dates year-first", {"dates": "year-first"}, (T, 1)),
+        ("time,host,players\n13-03-26 18:00,a,1", "--dates year-first", {"dates": "day-first"}, (T, 1)),
         (f'time,host,players\n{T},a,"1,234"', "--decimal", {"decimal": "point"}, (T, 1234)),
         (f"time;host;players\n{T};a;1.234", "--decimal", {"decimal": "comma"}, (T, 1234)),
         (f"when,host,players\n{T},a,1", "--time-column", {"time_column": "when"}, (T, 1)),
@@ -191,7 +195,9 @@ def test_what_is_ambiguous_names_the_flag_that_settles_it(read, content, cause, 
     ("content", "cause"),
     [
         (CLEAN.replace("1300", "about 1300"), "players: 'about 1300' in data row 3"),
-        (CLEAN.replace("1300", "13%"), "no % sign"),
+        (CLEAN.replace("1300", "13%"), "has no unit, but '13%' has"),
+        (f"time,host,tick\n{T},a,48 ms\n{T},b,50\n", "'50' in data row 2 has no unit"),
+        (f"time,host,heap\n{T},a,512\n{T},b,2 GiB\n", "'512' in data row 1 has no unit"),
         (f"time,a,b\n{T},1,offline\n{T + 1},1,down\n{T + 2},1,5\n", "b: 'offline' in data row 1"),
         (f"time,a players,players: a\n{T},1,2\n", "also holds"),
         (CLEAN + "Total,,2503.5\n", "data row 5"),
@@ -233,6 +239,10 @@ def test_a_total_beside_its_servers_is_not_one_more(read, caplog):
     assert read(f"time,007,NA,Total\n{T},1200.5,3,1203.5\n{T + 300},1300,0,1300\n") == OBJECTS
     assert "'Total'" in caplog.text
     assert read(f"time,total\n{T},9\n") == [{"timestamp": T, "server": "total", "players": 9}]
+
+
+def test_a_spreadsheets_whole_days_are_not_seconds(read):
+    assert read("date,host,players\n46094,a,1\n")[0]["timestamp"] == T - 18 * 3600
 
 
 def test_repeated_rows_and_near_twins_are_pointed_out(read, caplog):

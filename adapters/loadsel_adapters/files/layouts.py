@@ -158,8 +158,7 @@ def _listed(headers: list[str]) -> str:
 
 
 def _times(table: pa.Table, settings: FileSettings) -> Ints:
-    day_first = {"day-first": True, "month-first": False, None: None}[settings.dates]
-    stamps = read_stamps(TIMESTAMP, table[TIMESTAMP], day_first)
+    stamps = read_stamps(TIMESTAMP, table[TIMESTAMP], settings.dates)
     if settings.file_timezone and getattr(table[TIMESTAMP].type, "tz", "") is None:
         stamps.is_local[:] = True  # otherwise they are UTC, by the custom of data frames
     if not stamps.is_local.any():

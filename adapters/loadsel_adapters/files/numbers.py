@@ -27,6 +27,8 @@ _UNITS = (
     | {f"{prefix}iB": 1024**power for power, prefix in enumerate("KMGTP", 1)}
     | {f"{prefix}ib": 1024**power / 8 for power, prefix in enumerate("KMGTP", 1)}
 )
+# Beside `48 ms` or `2 GB`, a bare 50 could be in any unit. Beside `1.2 K` it could not.
+_SCALED = re.compile(r"\d ?(%|[nμum]s|mins?|h|(hour|day|week)s?|[kKMGTP]i?[Bb](/s)?)$")
 _OTHER = {".": ",", ",": "."}
 _NUMBER = {
     mark: re.compile(
@@ -60,10 +62,11 @@ class NumberReader:
         if None in values:
             problem = "is not a number; correct it, or leave it empty"
             raise cell_error(name, column, cells[values.index(None)], problem)
-        if any(text.endswith("%") for text in texts):
+        if scaled := next(filter(_SCALED.search, texts), None):
             for cell, text, value in zip(cells, texts, values, strict=True):
-                if not text.endswith("%") and abs(value or 0) > 0:
-                    raise cell_error(name, column, cell, "has no % sign, as others do; write them all alike")
+                if text[-1:].isdigit() and abs(value or 0) > 0:
+                    problem = f"has no unit, but {scaled!r:.20} has; write them all alike"
+                    raise cell_error(name, column, cell, problem)
         if failed := [text for text in texts if _FAILED.fullmatch(text.casefold())]:
             note("%s: cells that hold %s count as missing.", name, failed[0])
         return pa.chunked_array([pa.array(values, pa.float64(), from_pandas=True).take(encoded.indices)])

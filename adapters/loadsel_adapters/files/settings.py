@@ -7,6 +7,8 @@ from pydantic import Field, field_validator
 from loadsel.settings import Name, Settings
 from loadsel_adapters.mapping.rules import MappingSettings
 
+DateOrder = Literal["day-first", "month-first", "year-first"]
+
 
 class FileSettings(MappingSettings):
     time_column: Name | None = Field(None, description="The column of times, if it has no usual name.")
@@ -16,8 +18,8 @@ class FileSettings(MappingSettings):
     columns: Literal["servers", "metrics"] | None = Field(
         None, description="With no column of servers, whether the columns are `servers` or one's `metrics`."
     )
-    dates: Literal["day-first", "month-first"] | None = Field(
-        None, description="Whether 01/02/2026 is `day-first` or `month-first`."
+    dates: DateOrder | None = Field(
+        None, description="Whether 01/02/26 is `day-first`, `month-first` or `year-first`."
     )
     decimal: Literal["point", "comma"] | None = Field(
         None, description="The decimal mark: `point` or `comma`."

@@ -12,6 +12,7 @@ from dateutil import parser
 from loadsel.arrays import Ints, Mask, run_starts
 from loadsel.errors import InputError
 from loadsel.times import DAY, HOUR, SECOND, format_time, step_of
+from loadsel_adapters.files.settings import DateOrder
 from loadsel_adapters.files.text import cell_error, is_text
 
 _NUMERIC_DATE = re.compile(r"(\d{1,2})([/.-])(\d{1,2})\2\d{2,4}\b")
@@ -26,15 +27,14 @@ class Stamps(NamedTuple):
     is_local: Mask  # the file gave no offset, so the time is what some clock on a wall showed
 
 
-def read_stamps(name: str, column: pa.ChunkedArray, day_first: bool | None) -> Stamps:
+def read_stamps(name: str, column: pa.ChunkedArray, order: DateOrder | None) -> Stamps:
     if column.null_count:
         raise cell_error(name, column, None, _NOT_A_TIME)
     if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
         return _all(_milliseconds(column), is_local=False)
-    if (
-        is_text(column)
-        and not pc.match_substring_regex(column[:1].cast(pa.string()), _COMPACT_DATE)[0].as_py()
-    ):
+    if re.match(_COMPACT_DATE, str(column[0].as_py())):
+        return _from_text(name, column.cast(pa.string()), order)
+    if is_text(column):
         column = column.cast(pa.string())
         for kind in (pa.float64(), pa.timestamp("ns", "UTC"), pa.timestamp("ns")):
             try:
@@ -45,8 +45,7 @@ def read_stamps(name: str, column: pa.ChunkedArray, day_first: bool | None) -> S
             return (
                 _from_numbers(name, read) if kind == pa.float64() else _all(_milliseconds(read), not kind.tz)
             )
-    if is_text(column):
-        return _from_text(name, column.cast(pa.string()), day_first)
+        return _from_text(name, column, order)
     return _from_numbers(name, column.cast(pa.float64(), safe=False))
 
 
@@ -114,7 +113,7 @@ def _milliseconds(column: pa.ChunkedArray) -> Ints:
 
 def _from_numbers(name: str, column: pa.ChunkedArray) -> Stamps:
     numbers = np.asarray(column)
-    if ((numbers > 36_526) & (numbers < 73_051)).all() and (numbers % 1).any():  # days, in this century
+    if ((numbers > 36_526) & (numbers < 73_051)).all():  # days, in this century
         return _all(np.round((numbers - _SPREADSHEET_EPOCH) * (DAY / SECOND)).astype(np.int64) * SECOND, True)
     # Since 1973, seconds, milliseconds, microseconds and nanoseconds have not overlapped.
     times = numbers * np.array([1e3, 1, 1e-3, 1e-6])[np.searchsorted([1e11, 1e14, 1e17], numbers)]
@@ -124,14 +123,14 @@ def _from_numbers(name: str, column: pa.ChunkedArray) -> Stamps:
     return _all(np.round(times).astype(np.int64), is_local=False)
 
 
-def _from_text(name: str, column: pa.ChunkedArray, day_first: bool | None) -> Stamps:
+def _from_text(name: str, column: pa.ChunkedArray, order: DateOrder | None) -> Stamps:
     encoded = pc.dictionary_encode(column.combine_chunks())
     cells = encoded.dictionary.to_pylist()
-    day_first = _is_day_first(name, column, cells) if day_first is None else day_first
+    order = order or _date_order(name, column, cells)
     times, is_local = np.empty(len(cells), np.int64), np.empty(len(cells), bool)
     for at, cell in enumerate(cells):
         try:
-            moment = _moment(cell, day_first)
+            moment = _moment(cell, order)
         except (ValueError, OverflowError, OSError):
             raise cell_error(name, column, cell, _NOT_A_TIME) from None
         is_local[at] = moment.tzinfo is None
@@ -140,19 +139,27 @@ def _from_text(name: str, column: pa.ChunkedArray, day_first: bool | None) -> St
     return Stamps(times[rows], is_local[rows])
 
 
-def _is_day_first(name: str, column: pa.ChunkedArray, cells: list[str]) -> bool:
+def _date_order(name: str, column: pa.ChunkedArray, cells: list[str]) -> DateOrder:
     dates = [date for cell in cells if (date := _NUMERIC_DATE.search(cell)) and not re.match(r"\d{4}", cell)]
-    if any(int(date[1]) > 12 or date[2] == "." for date in dates):
-        return True
-    if any(int(date[3]) > 12 for date in dates) or all(int(date[1]) == int(date[3]) for date in dates):
-        return False
+    if short := next((date for date in dates if re.fullmatch(r"\d\d-\d\d-\d\d", date[0])), None):
+        problem = (
+            "could have the year first or last; say which with --dates year-first, day-first or month-first"
+        )
+        raise cell_error(name, column, short.string, problem)
+    if any(int(date[3]) > 12 for date in dates):
+        return "month-first"
+    if all(d[2] == "." or int(d[1]) == int(d[3]) for d in dates) or any(int(d[1]) > 12 for d in dates):
+        return "day-first"
     problem = "could have the day or the month first; say which with --dates day-first or --dates month-first"
     raise cell_error(name, column, next(d.string for d in dates if int(d[1]) != int(d[3])), problem)
 
 
-def _moment(cell: str, day_first: bool) -> datetime:
+def _moment(cell: str, order: DateOrder) -> datetime:
     if re.fullmatch(r"\d{10}(\.\d+)?|\d{13}", cell):
         return datetime.fromtimestamp(float(cell) / (SECOND if float(cell) > 1e11 else 1), UTC)
+    if order == "year-first":
+        cell = re.sub(r"^(?=\d\d[-/.])", "20", cell)
+    day_first = order == "day-first"
     date = None if re.match(r"\d{4}", cell) else _NUMERIC_DATE.search(cell)
     # dateutil would read GMT+1 as an hour behind, as POSIX does.
     text = re.sub(r"(GMT|UTC)(?=[-+])| \(.*\)$|(?<=[-+]\d{4}) [A-Z]+$", "", cell)
