@@ -182,6 +182,15 @@ def test_numbers_survive_each_countrys_marks(hundredths, marks):
             {"server_column": ["host", "port"]},
             (T, 5),
         ),
+        *(
+            (
+                f"time,host,{column},players\n" + "".join(f"{T + n},a,{n % 2},{5 + n}\n" for n in range(4)),
+                f"keep changing their '{column}'",
+                {"server_column": ["host", column]},
+                (T, 5),
+            )
+            for column in ("port", "pool")
+        ),
     ],
 )
 def test_what_is_ambiguous_names_the_flag_that_settles_it(read, content, cause, settings, right):
@@ -243,6 +252,11 @@ def test_a_total_beside_its_servers_is_not_one_more(read, caplog):
 
 def test_a_spreadsheets_whole_days_are_not_seconds(read):
     assert read("date,host,players\n46094,a,1\n")[0]["timestamp"] == T - 18 * 3600
+
+
+def test_whether_a_server_is_online_is_not_its_load(read):
+    [row] = read(f"time,host,online,population\n{T},a,true,20\n")
+    assert (row["players"], row["online"]) == (20, 1)
 
 
 def test_repeated_rows_and_near_twins_are_pointed_out(read, caplog):

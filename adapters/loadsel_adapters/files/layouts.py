@@ -55,6 +55,7 @@ def arrange(cells: Cells, path: Path, settings: FileSettings, unnamed: str) -> p
     table = table.set_column(table.column_names.index(TIMESTAMP), TIMESTAMP, pa.array(times, UTC_TIME))
     if not cells.is_typed or SERVER not in cells.table.column_names:
         _check_rows_differ(table)
+        _check_servers_stay_put(table)
     table = _pivoted(table) if _METRIC in table.column_names else table
     measured = [n for n in table.column_names if n not in labels and not is_text(table[n])]
     if SERVER in table.column_names:
@@ -100,11 +101,16 @@ def _with_usual_names(table: pa.Table, settings: FileSettings, unnamed: str) -> 
     if names.find(free, names.VALUE) and unnamed not in renamed.values():
         claim(_VALUE if claim(_METRIC, names.METRIC) else unnamed, names.VALUE)
     if settings.load == "players" and "players" not in renamed.values():
-        claim("players", names.PLAYERS)
+        claim("players", (), names.find((n for n in free if not _is_switch(table[n])), names.PLAYERS))
     # A column that has lost its name to another, or that is pandas' index, is not data.
     taken = set(renamed.values())
     kept = [n for n in table.column_names if n in renamed or not (n in taken or _is_index(n))]
     return table.select(kept).rename_columns([renamed.get(name, name) for name in kept])
+
+
+def _is_switch(column: pa.ChunkedArray) -> bool:
+    """`online` may count players, or only say whether the server is up."""
+    return str(column[0].as_py()).strip().casefold() in ("true", "false")
 
 
 def _require(table: pa.Table, headers: Sequence[str], flag: str) -> None:
@@ -136,6 +142,23 @@ def _check_rows_differ(table: pa.Table) -> None:
             raise InputError(
                 f"rows with the same time and server differ in {name!r}; name the columns that tell servers "
                 "apart with --server-column, or call a column of a server's parts `zone`"
+            )
+
+
+def _check_servers_stay_put(table: pa.Table) -> None:
+    """One name that keeps changing its port or pool is several servers, polled one after another."""
+    if SERVER not in table.column_names:
+        return
+    for name in filter(None, (names.find(table.column_names, [usual]) for usual in ("port", POOL))):
+        server, place = _groups(table, [SERVER, ZONE]), _groups(table, [name])
+        order = np.lexsort((np.asarray(table[TIMESTAMP].cast(pa.int64())), server))
+        is_given = np.asarray(table[name].is_valid())
+        order = order[is_given[order]]
+        moves = np.count_nonzero((np.diff(server[order]) == 0) & (np.diff(place[order]) != 0))
+        if 10 * moves > max(10, table.num_rows):
+            raise InputError(
+                f"rows of one server keep changing their {name!r}; "
+                "name each column that tells servers apart with --server-column"
             )
 
 
