@@ -5,7 +5,7 @@ from urllib.parse import parse_qs
 
 import numpy as np
 
-from loadsel.times import HOUR, MINUTE
+from loadsel.times import HOUR, MINUTE, SECOND
 from loadsel_adapters.live.fetching import open_session
 from loadsel_adapters.live.prometheus import Prometheus, selectors
 from loadsel_adapters.mapping.mapper import Mapping
@@ -15,18 +15,28 @@ from loadsel_daemon.service import Service, wall_clock
 from tests.sources.senders import http_server
 from tests.support import MONDAY
 
+POLL = 15 * SECOND
+
+
+def asked(request):
+    form = {key: value for key, [value] in parse_qs(request.body.decode()).items()}
+    start, end = (round(1000 * float(form[key])) for key in ("start", "end"))
+    return form, range(start, end + 1, int(form["step"].removesuffix("ms")))
+
+
+def series(name, points):
+    labels = {"job": "game", "instance": "a"} | ({"__name__": name} if name else {})
+    return {"metric": labels, "values": [[time / 1000, str(value)] for time, value in points]}
+
 
 def answer(request, most_points=11_000):
     """One series whose value is its time."""
     if request.command == "GET":
         return 404, b"no metadata here"
-    form = {key: value for key, [value] in parse_qs(request.body.decode()).items()}
-    start, end = (round(1000 * float(form[key])) for key in ("start", "end"))
-    times = range(start, end + 1, int(form["step"].removesuffix("ms")))
+    _, times = asked(request)
     if len(times) > most_points:
         return 422, {"status": "error", "error": "too many samples"}
-    series = {"metric": {"__name__": "players", "server": "a"}, "values": [[t / 1000, str(t)] for t in times]}
-    return {"status": "success", "data": {"result": [series]}}
+    return {"status": "success", "data": {"result": [series("players", zip(times, times, strict=True))]}}
 
 
 async def test_history_shrinks_its_chunks_and_has_no_gap_or_overlap():
@@ -40,6 +50,43 @@ async def test_history_shrinks_its_chunks_and_has_no_gap_or_overlap():
     assert np.concatenate(values[::-1]).tolist() == list(
         range(MONDAY - 6 * HOUR + MINUTE, MONDAY + 1, MINUTE)
     )
+
+
+async def polled(respond, *ends):
+    """The rows of consecutive polls, 15 s apart. `respond` takes the query and its times."""
+
+    def query_range(request):
+        if request.command == "GET":
+            return 404, b""
+        form, times = asked(request)
+        return {"status": "success", "data": {"result": respond(form["query"], times)}}
+
+    with http_server(query_range) as address:
+        config = Config.checked({"prometheus": address, "counter": ["ticks"]})
+        async with open_session() as session:
+            prometheus = Prometheus(config, Mapping(config), session)
+            polls = [await prometheus.between(end - POLL, end, POLL, end + SECOND) for end in ends]
+    return [(row["time"], row["value"]) for mapped, _ in polls for row in mapped.batch.to_pylist()]
+
+
+async def test_a_store_that_holds_back_its_newest_samples_repeats_none():
+    def victoria_metrics(query, times):
+        now = MONDAY + SECOND
+        newest = MONDAY if times[-1] >= now + POLL else now - 30 * SECOND
+        return [series("players", [(time, min(time, newest)) for time in times])]
+
+    assert await polled(victoria_metrics, MONDAY) == [(MONDAY, MONDAY)]
+
+
+async def test_a_scrape_that_is_stored_after_the_poll_gives_its_rate_at_the_next():
+    def slow_scrapes(query, times):
+        scrapes = [(time, min(time, times[0]) - 200) for time in times]
+        if query.startswith("timestamp(up"):
+            return [series("", [(time, scraped / 1000) for time, scraped in scrapes])]
+        return [series("ticks", [(time, scraped // 50) for time, scraped in scrapes])]
+
+    rates = await polled(slow_scrapes, MONDAY, MONDAY + POLL, MONDAY + 2 * POLL)
+    assert rates == [(MONDAY, 20), (MONDAY + POLL, 20)]
 
 
 async def test_an_outage_is_logged_once_and_filled_in(caplog):

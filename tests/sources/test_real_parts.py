@@ -10,6 +10,7 @@ import time
 import pyarrow.parquet as pq
 import pytest
 
+from loadsel.times import format_time
 from tests.sources.senders import http_server, running
 from tests.support import eventually, loadsel
 
@@ -34,6 +35,12 @@ def prometheus(program, folder, config):
     (folder / "prometheus.yml").write_text(json.dumps(config))
     flags = [f"--config.file={folder}/prometheus.yml", f"--storage.tsdb.path={folder}/data"]
     return running([program("prometheus"), *flags], "/-/ready")
+
+
+def store(program, folder, lines):
+    (folder / "history").write_text("\n".join([*lines, "# EOF\n"]))
+    load = ["tsdb", "create-blocks-from", "openmetrics", folder / "history", folder / "data"]
+    subprocess.run([program("promtool"), *load], check=True, capture_output=True)
 
 
 @pytest.fixture
@@ -87,9 +94,7 @@ def test_backfill_crosses_the_limit_of_11000_points(start_daemon, program, tmp_p
     players = [100 + round(50 * math.sin(second / 100)) for second in seconds]
     lines = [f'robust_player_count{{instance="a"}} {n} {s}' for n, s in zip(players, seconds, strict=True)]
     lines += [f'robust_server_curtick{{instance="a"}} {30 * s} {s}' for s in seconds]
-    (tmp_path / "history").write_text("\n".join([*lines, "# EOF\n"]))
-    load = ["tsdb", "create-blocks-from", "openmetrics", tmp_path / "history", tmp_path / "data"]
-    subprocess.run([program("promtool"), *load], check=True, capture_output=True)
+    store(program, tmp_path, lines)
 
     with prometheus(program, tmp_path, {}) as address:
         daemon = start_daemon(
@@ -110,6 +115,24 @@ def test_backfill_crosses_the_limit_of_11000_points(start_daemon, program, tmp_p
     assert "hunter2" not in daemon.log + daemon.get("/metrics").decode()
     assert pq.read_table(tmp_path / "t.parquet")["players"].to_pylist()[:POINTS] == [2 * n for n in players]
     assert "parse error" in refused.stderr
+
+
+def test_rates_are_steady_when_steps_are_shorter_than_scrapes(program, tmp_path):
+    end = int(time.time()) // 60 * 60 - 600
+    target, scrapes = '{job="a.b+c",instance="a"}', range(end - 1207, end, 60)
+    metrics = {
+        "robust_player_count": lambda _: 5,
+        "robust_server_curtick": lambda s: 30 * s,
+        "up": lambda _: 1,
+    }
+    store(program, tmp_path, [f"{name}{target} {at(s)} {s}" for name, at in metrics.items() for s in scrapes])
+    with prometheus(program, tmp_path, {}) as address:
+        flags = ["--preset=ss14", "--step=15s", f"--since={format_time(1000 * (end - 900))}"]
+        flags += [f"--until={format_time(1000 * end)}"]
+        loadsel("convert", f"http://{address}", tmp_path / "t.parquet", *flags, check=True)
+    trace = pq.read_table(tmp_path / "t.parquet")
+    assert trace["players"].to_pylist() == [5] * 60
+    assert trace["tps"].to_pylist() == [None, None, None, 30] * 15
 
 
 def test_node_exporter_and_the_opentelemetry_sdk(start_daemon, program):

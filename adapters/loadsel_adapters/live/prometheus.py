@@ -10,10 +10,13 @@ from urllib.parse import urlsplit
 
 import aiohttp
 import numpy as np
+import pyarrow as pa
 
-from loadsel.times import MINUTE, SECOND
+from loadsel.telemetry.batch import Batch
+from loadsel.times import MINUTE, SECOND, step_of
 from loadsel_adapters.live.fetching import SourceError, TooMuchError, fetch
 from loadsel_adapters.live.range_results import histories_in
+from loadsel_adapters.live.scrape_times import at_scrape_times, scrape_times_query
 from loadsel_adapters.live.settings import PrometheusSettings, without_secrets
 from loadsel_adapters.mapping.mapper import COMPLETE, Mapped, Mapper, Mapping
 from loadsel_adapters.mapping.series import History, readings_of
@@ -30,7 +33,7 @@ class Prometheus:
     def __init__(
         self, settings: PrometheusSettings, mapping: Mapping, session: aiohttp.ClientSession
     ) -> None:
-        self._settings, self._session = settings, session
+        self._settings, self._session, self._router = settings, session, mapping.router
         self._url = urlsplit(settings.prometheus or "")
         self._types: dict[str, str] | None = None
         self._warned = ""
@@ -70,15 +73,20 @@ class Prometheus:
         # VictoriaMetrics repeats older values over the last 30 s, unless a query runs on into the future.
         last = now + 2 * resolution + _CLOCK_SLACK if 0 <= now - end < MINUTE else end
         span = {"start": start / 1000, "end": last / 1000, "step": f"{resolution}ms"}
-        histories: list[History] = []
+        gauges, counters = list[History](), list[History]()
         for name, promql in self.queries:
-            results = await self._call("query_range", {"query": promql} | span)
-            histories += await asyncio.to_thread(_histories, results, name, self._types)
-        readings = readings_of(
-            (series, time[time <= end], value[time <= end]) for series, time, value in histories
-        )
-        batch, dropped = await asyncio.to_thread(self.mapper.map, readings, now)
-        return Mapped(batch.filter(np.asarray(batch["time"]) > start), dropped), len(readings.time)
+            for series, time, value in await self._range(name, promql, span):
+                kind = counters if self._router.counts_up(series) else gauges
+                kind.append((series, time[time <= end], value[time <= end]))
+        fetched = sum(len(time) for _, time, _ in gauges + counters)
+        if query := scrape_times_query(counters):
+            counters = await asyncio.to_thread(at_scrape_times, counters, await self._range("", query, span))
+        batch, dropped = await asyncio.to_thread(self.mapper.map, readings_of(gauges + counters), now)
+        return Mapped(_on_grid(batch, start, resolution), dropped), fetched
+
+    async def _range(self, name: str, promql: str, span: dict[str, Any]) -> list[History]:
+        results = await self._call("query_range", {"query": promql} | span)
+        return await asyncio.to_thread(_histories, results, name, self._types or {})
 
     async def _declared_types(self) -> dict[str, str]:
         await self._call(
@@ -127,6 +135,13 @@ def _regex(pattern: str) -> str:
     """A shell pattern, in RE2's syntax."""
     special = {"*": ".*", "?": ".", "[!": "[^"}
     return re.sub(r"\[!|[*?.+(){}|^$\\]", lambda mark: special.get(mark[0], f"\\{mark[0]}"), pattern)
+
+
+def _on_grid(batch: Batch, start: int, resolution: int) -> Batch:
+    """Without the samples at `start`. A rate from before it stays, as a slow scrape is stored late."""
+    batch = batch.filter(np.asarray(batch["time"]) != start)
+    time = start + step_of(np.asarray(batch["time"]) - start, resolution) * resolution
+    return batch.set_column(batch.schema.get_field_index("time"), batch.schema.field("time"), pa.array(time))
 
 
 def _histories(data: Any, name: str, types: dict[str, str]) -> list[History]:

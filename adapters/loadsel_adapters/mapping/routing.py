@@ -120,6 +120,10 @@ class Router:
         group = hash((source, metric, treatment.combine, rule.name or name))
         return Route(place.server, metric, place.pool, zone, place.host, group, role, treatment)
 
+    def counts_up(self, series: Series | str) -> bool:
+        route = series if isinstance(series, str) else self.route(series)
+        return isinstance(route, Route) and route.treatment.is_counter
+
     def server_of(self, labels: dict[str, str], template: str | None = None) -> str | None:
         """The operator's own choice of label comes first, then a `server` label, then the rule's."""
         choices = (*self._settings.server_label, "server", *([template] if template else []), *SERVER_LABELS)
