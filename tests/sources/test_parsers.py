@@ -59,13 +59,13 @@ def test_pages_read_as_prometheus_client_reads_them(rows, gap):
     ]
 
 
-def test_one_bad_line_or_a_cut_off_number_spoils_no_other():
+def test_one_bad_line_spoils_no_other_and_the_last_needs_no_end():
     first = b'a 1\nb{x="1" 2\nc\nd 1e\n{"e.f",g="h"} +Inf\r\ni 3 # {id="7"} 9\nj 12'
     lines = parse_pages([first, b"", b"k{} 4 1767571200.5\n"])
-    assert [parse_key(key.decode())[0] for key in lines.key.to_pylist()] == ["a", "e.f", "i", "k"]
-    assert lines.value.tolist() == [1, math.inf, 3, 4]
-    assert lines.time.tolist() == [0, 0, 0, 1_767_571_200_500]
-    assert (lines.page.tolist(), lines.malformed.tolist()) == ([0, 0, 0, 2], [0, 0, 0])
+    assert [parse_key(key.decode())[0] for key in lines.key.to_pylist()] == ["a", "e.f", "i", "j", "k"]
+    assert lines.value.tolist() == [1, math.inf, 3, 12, 4]
+    assert lines.time.tolist() == [0, 0, 0, 0, 1_767_571_200_500]
+    assert (lines.page.tolist(), lines.malformed.tolist()) == ([0, 0, 0, 0, 2], [0, 0, 0])
 
 
 field_values = (

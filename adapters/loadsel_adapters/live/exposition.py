@@ -36,8 +36,7 @@ class Lines(NamedTuple):
 
 
 def parse_pages(pages: list[bytes]) -> Lines:
-    # A last line with no end may have been cut off within its number.
-    lines, page = content_lines([text[: text.rfind(b"\n") + 1] for text in pages])
+    lines, page = content_lines(pages)
     halves = pc.split_pattern(lines, b" ", max_splits=1, reverse=True)
     key, value, time = pieces(halves, 0), pieces(halves, 1), np.zeros(len(lines), np.int64)
     is_odd = np.asarray(pc.invert(pc.ends_with(key, b"}")))
