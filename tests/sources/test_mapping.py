@@ -131,6 +131,15 @@ def test_a_proxy_among_rows_is_a_signal_if_the_operator_names_it():
     ]
 
 
+def test_a_proxy_is_known_in_any_case():
+    source = Source("influx")
+    source.send([Sample("players", {"server": name}, tick(0), 9) for name in ("a", "BungeeCord")])
+    assert {(row["server"], row["metric"]) for row in source.rows} == {
+        ("a", "players"),
+        (None, "proxy_players"),
+    }
+
+
 def test_the_catalog_has_a_hard_limit(monkeypatch):
     monkeypatch.setattr(catalog, "MOST_SERIES", 100)
     source = Source("influx")

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from loadsel.settings import DEFAULT_POOL
 from loadsel.telemetry.batch import FACTS, Batch, make_batch, name_codes
-from loadsel_adapters.mapping.routing import matcher
+from loadsel_adapters.mapping.routing import proxy_matcher
 from loadsel_adapters.mapping.rules import MappingSettings
 
 
@@ -19,7 +19,7 @@ def with_proxies_as_signals(batch: Batch, settings: MappingSettings, pools: Iter
     """
     if "proxy" not in settings.model_fields_set:
         return batch
-    matches, is_proxy = matcher(settings.proxy), np.zeros(batch.num_rows, bool)
+    matches, is_proxy = proxy_matcher(settings), np.zeros(batch.num_rows, bool)
     for names in (batch["server"], batch["pool"]):
         is_proxy |= np.array([*map(bool, map(matches, names.dictionary.to_pylist())), False])[
             name_codes(names)

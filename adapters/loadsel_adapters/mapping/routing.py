@@ -87,7 +87,7 @@ class Router:
         self._named = {*settings.named_metrics(), CAPACITY, SLOTS}
         self._rules = [(matcher([rule.match]), rule) for rule in settings.every_rule]
         self._is_bookkeeping = matcher(() if keep_bookkeeping else _BOOKKEEPING)
-        self._is_proxy = matcher(settings.proxy)
+        self._is_proxy = proxy_matcher(settings)
         self._is_replica_label = matcher(settings.replica_label)
         self._tracks_hosts = any(rule.host_wide for rule in settings.every_rule)
         self._meanings = lru_cache(4096)(self._find_meanings)
@@ -192,8 +192,12 @@ class Router:
         return any(map(self._is_proxy, filter(None, (server, pool, labels.get("role"), job))))
 
 
-def matcher(patterns: Iterable[str]) -> Callable[[str], object]:
-    return re.compile("|".join(map(translate, patterns)) or "(?!)").match
+def matcher(patterns: Iterable[str], flags: int = 0) -> Callable[[str], object]:
+    return re.compile("|".join(map(translate, patterns)) or "(?!)", flags).match
+
+
+def proxy_matcher(settings: MappingSettings) -> Callable[[str], object]:
+    return matcher(settings.proxy, re.IGNORECASE)
 
 
 def _filled(template: str, labels: dict[str, str]) -> str | None:
