@@ -22,7 +22,7 @@ from loadsel_adapters.mapping.mapper import COMPLETE, Mapped, Mapper, Mapping
 from loadsel_adapters.mapping.series import History, readings_of
 
 MOST_POINTS = 10_000  # for one series; Prometheus allows 11,000, and a query of the present asks for extra
-CHUNK_SAMPLES = 200_000  # keeps the memory for one answer under 50 MiB
+CHUNK_SAMPLES = 40_000  # parsed JSON takes some 200 bytes a sample, and the process keeps its peak
 TIMEOUT = 120
 _CLOCK_SLACK = 2 * SECOND
 
