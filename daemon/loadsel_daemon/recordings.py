@@ -14,7 +14,7 @@ from loadsel.telemetry.batch import Batch
 from loadsel.telemetry.rows import batch_from_rows
 from loadsel.times import parse_duration
 from loadsel_adapters.files.settings import FileSettings
-from loadsel_adapters.files.timestamps import in_utc, read_stamps
+from loadsel_adapters.files.timestamps import in_utc, stamps_in
 from loadsel_adapters.live.settings import PrometheusSettings, without_secrets
 from loadsel_adapters.mapping.mapper import Mapped, Mapping
 from loadsel_adapters.mapping.proxy_rows import with_proxies_as_signals
@@ -76,7 +76,7 @@ def _moment(flag: str, text: str, now: int, config: Config) -> int:
     except ValueError:
         pass
     try:
-        stamps = read_stamps(flag, pa.chunked_array([[text]]), None)
+        stamps = stamps_in(flag, pa.chunked_array([[text]]), None)
     except InputError:
         raise InputError(f"{flag}: give 7d or 2026-03-01T18:00:00Z, not {text!r:.40}") from None
     return int(in_utc(flag, stamps, stamps.time * 0, config.timezone)[0])

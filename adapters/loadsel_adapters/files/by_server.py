@@ -66,7 +66,7 @@ def _named_legends(headers: list[str], load: str) -> dict[str, Legend]:
     servers = sorted((server for server, _ in legends.values()), key=len, reverse=True)
     for header in headers:
         if header not in legends:
-            if not (server := next((each for each in servers if _without(header, each) != header), None)):
+            if not (server := next((each for each in servers if _without(header, each) != header), "")):
                 return {}
             legends[header] = Legend(server, _without(header, server))
     return legends

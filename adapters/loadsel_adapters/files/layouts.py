@@ -25,7 +25,7 @@ from loadsel_adapters.files import names
 from loadsel_adapters.files.by_server import server_legends, stacked
 from loadsel_adapters.files.settings import FileSettings
 from loadsel_adapters.files.text import cell_error, is_text, note, tidy_names
-from loadsel_adapters.files.timestamps import in_utc, read_stamps
+from loadsel_adapters.files.timestamps import in_utc, stamps_in
 from loadsel_adapters.live.exposition import parse_key
 from loadsel_adapters.mapping.routing import Router
 from loadsel_adapters.mapping.series import History, Series, prometheus_series
@@ -181,7 +181,7 @@ def _listed(headers: list[str]) -> str:
 
 
 def _times(table: pa.Table, settings: FileSettings) -> Ints:
-    stamps = read_stamps(TIMESTAMP, table[TIMESTAMP], settings.dates)
+    stamps = stamps_in(TIMESTAMP, table[TIMESTAMP], settings.dates)
     if settings.file_timezone and getattr(table[TIMESTAMP].type, "tz", "") is None:
         stamps.is_local[:] = True  # otherwise they are UTC, by the custom of data frames
     if not stamps.is_local.any():

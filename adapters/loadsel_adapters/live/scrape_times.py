@@ -26,8 +26,8 @@ def scrape_times_query(counters: list[History]) -> str | None:
 def at_scrape_times(counters: list[History], targets: list[History]) -> list[History]:
     """Each scrape once, at its own time. A series of no known target stays on the grid."""
     by_instance: dict[str | None, list[History]] = {}
-    for target in targets:
-        by_instance.setdefault(_labels(target[0]).get("instance"), []).append(target)
+    for history in targets:
+        by_instance.setdefault(_labels(history[0]).get("instance"), []).append(history)
     found = []
     for series, time, value in counters:
         labels = _labels(series)
