@@ -59,6 +59,10 @@ def test_rows_are_put_in_time_order_however_dates_are_written(select, frame):
     result = select(frame.assign(Date=days), "--target=tick", "--json")
     typed = frame.assign(Date=days.strftime("%d/%m/%Y"))[::-1].reset_index(drop=True)
     assert result["ordered_by"] == "Date" and result == select(typed, "--target=tick", "--json")
+    short = frame.assign(Date=days.strftime("%y-%m-%d"))
+    assert result == select(short, "--target=tick", "--dates=year-first", "--json")
+    with pytest.raises(InputError, match="only 0 rows"):
+        select(short[:0], "--target=tick")
 
 
 def test_saved_row_numbers_do_not_explain_a_sorted_target(frame, tmp_path):

@@ -27,10 +27,6 @@ class Stamps(NamedTuple):
     is_local: Mask  # the file gave no offset, so the time is what some clock on a wall showed
 
 
-def read_stamps(name: str, column: pa.ChunkedArray, day_first: bool | None) -> Stamps:
-    return stamps_in(name, column, None if day_first is None else "day-first" if day_first else "month-first")
-
-
 def stamps_in(name: str, column: pa.ChunkedArray, order: DateOrder | None) -> Stamps:
     if column.null_count:
         raise cell_error(name, column, None, _NOT_A_TIME)

@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 import pyarrow as pa
@@ -15,8 +15,9 @@ from loadsel.errors import InputError
 from loadsel.selection.methods import METHODS
 from loadsel.selection.table import USUAL_COUNT, RankedTable, rank_table
 from loadsel_adapters.files.names import TIME, find, plain
+from loadsel_adapters.files.settings import DateOrder
 from loadsel_adapters.files.text import is_text
-from loadsel_adapters.files.timestamps import read_stamps
+from loadsel_adapters.files.timestamps import stamps_in
 from loadsel_adapters.tables import read_table
 
 RUNNERS_UP, MOST_NAMED = 5, 8
@@ -46,7 +47,7 @@ MAYBE_DURATIONS = ("time", "ts", "ds")
     metavar="COLUMN",
     help="The column that orders the rows in time. [default: one with a usual name]",
 )
-@click.option("--dates", type=click.Choice(["day-first", "month-first"]), help="How to read 01/02/2026.")
+@click.option("--dates", type=click.Choice(get_args(DateOrder)), help="How to read 01/02/26.")
 @click.option(
     "--gap", type=click.IntRange(0), default=0, metavar="ROWS", help="Rows between training and tests."
 )
@@ -55,13 +56,19 @@ MAYBE_DURATIONS = ("time", "ts", "ds")
 )
 @click.option("--json", "as_json", is_flag=True, help="Print every column's rank as JSON.")
 def command(
-    table: Path, target: str, method: str, time: str | None, dates: str | None, as_json: bool, **options: Any
+    table: Path,
+    target: str,
+    method: str,
+    time: str | None,
+    dates: DateOrder | None,
+    as_json: bool,
+    **options: Any,
 ) -> None:
     rows = read_table(table)
     named, time = time, time or _time_column(rows, {target, *options["ignore"]})
-    if time and (place := rows.schema.get_field_index(time)) >= 0 and is_text(rows[place]):
+    if time and (place := rows.schema.get_field_index(time)) >= 0 and is_text(rows[place]) and len(rows):
         try:
-            stamps = read_stamps(time, rows[place], dates == "day-first" if dates else None)
+            stamps = stamps_in(time, rows[place], dates)
         except InputError as error:
             raise InputError(
                 f"{error}" if named else f"{error}; or leave the column out with --ignore"
