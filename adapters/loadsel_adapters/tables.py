@@ -16,6 +16,7 @@ from loadsel.errors import InputError
 from loadsel_adapters.files.delimited import read_delimited
 from loadsel_adapters.files.json_rows import is_json, read_json
 from loadsel_adapters.files.numbers import NumberReader
+from loadsel_adapters.files.settings import DecimalMark
 from loadsel_adapters.files.text import decoded, is_text, read_bytes, tidy_names
 
 
@@ -27,13 +28,15 @@ class Cells(NamedTuple):
     is_typed: bool = False  # the format declares types, so its text is meant as text
 
 
-def read_table(path: Path) -> pa.Table:
+def read_table(path: Path, decimal: DecimalMark | None = None) -> pa.Table:
     """The table, with numbers as numbers. Codes such as `007` stay text."""
     with blaming(path):
         cells = read_cells(path)
         if isinstance(cells, list):
             raise InputError("this holds series, not a table; run it through `loadsel convert` first")
-        return cells.table if cells.is_typed else with_numbers(cells, labels=_coded_columns(cells.table))
+        return (
+            cells.table if cells.is_typed else with_numbers(cells, _coded_columns(cells.table), (), decimal)
+        )
 
 
 @contextmanager
@@ -70,12 +73,12 @@ def read_cells(path: Path) -> Cells | list[dict[str, Any]]:
 
 
 def with_numbers(
-    cells: Cells, labels: Collection[str], required: Collection[str] = (), decimal: str | None = None
+    cells: Cells, labels: Collection[str], required: Collection[str] = (), decimal: DecimalMark | None = None
 ) -> pa.Table:
     """Text columns as numbers where they hold numbers. `labels` stay text, and `required` may not."""
     headers, columns = cells.table.column_names, cells.table.columns
     others = [column for name, column in zip(headers, columns, strict=True) if name not in labels]
-    reader = NumberReader(others, cells.separator, decimal)
+    reader = NumberReader(others, cells.separator, {"point": ".", "comma": ",", None: None}[decimal])
 
     def read(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
         if not is_text(column) or (cells.is_typed and name not in required):

@@ -65,6 +65,16 @@ def test_rows_are_put_in_time_order_however_dates_are_written(select, frame):
         select(short[:0], "--target=tick")
 
 
+def test_the_flag_that_a_doubtful_number_asks_for_settles_it(tmp_path):
+    rows = "".join(f'{n},{n * 7 % 11},"{1000 + 5 * n:,}"\n' for n in range(100))
+    (tmp_path / "t.csv").write_text(f"players,noise,bytes\n{rows}")
+    arguments = [str(tmp_path / "t.csv"), "--target=bytes", "-k1", "--json"]
+    assert "--decimal" in str(CliRunner().invoke(command, arguments).exception)
+    assert json.loads(CliRunner().invoke(command, [*arguments, "--decimal=point"]).output)["selected"] == [
+        "players"
+    ]
+
+
 def test_saved_row_numbers_do_not_explain_a_sorted_target(frame, tmp_path):
     frame.sort_values("slow", ignore_index=True).drop(columns="tick").to_csv(tmp_path / "table.csv")
     output = CliRunner().invoke(command, [str(tmp_path / "table.csv"), "--target=slow", "--json"]).output

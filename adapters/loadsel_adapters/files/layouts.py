@@ -46,8 +46,7 @@ def arrange(cells: Cells, path: Path, settings: FileSettings, unnamed: str) -> p
     table = _with_usual_names(table, settings, unnamed)
     labels = {TIMESTAMP, SERVER, POOL, ZONE, STATE, _METRIC, *settings.pool_by}
     required = {_VALUE, CAPACITY, *settings.named_metrics()}
-    decimal = {"point": ".", "comma": ",", None: None}[settings.decimal]
-    table = with_numbers(cells._replace(table=table), labels, required, decimal)
+    table = with_numbers(cells._replace(table=table), labels, required, settings.decimal)
     for name, shown in ((SERVER, SERVER), (_METRIC, "metric")):
         if name in table.column_names and table[name].null_count:
             raise cell_error(shown, table[name], None, "needs a name; fill it in, or remove the row")

@@ -8,6 +8,7 @@ from loadsel.settings import Name, Settings
 from loadsel_adapters.mapping.rules import MappingSettings
 
 DateOrder = Literal["day-first", "month-first", "year-first"]
+DecimalMark = Literal["point", "comma"]
 
 
 class FileSettings(MappingSettings):
@@ -21,9 +22,7 @@ class FileSettings(MappingSettings):
     dates: DateOrder | None = Field(
         None, description="Whether 01/02/26 is `day-first`, `month-first` or `year-first`."
     )
-    decimal: Literal["point", "comma"] | None = Field(
-        None, description="The decimal mark: `point` or `comma`."
-    )
+    decimal: DecimalMark | None = Field(None, description="The decimal mark: `point` or `comma`.")
     file_timezone: str | None = Field(
         None, description="The zone of times that have no offset. [default: the time zone]"
     )

@@ -15,7 +15,7 @@ from loadsel.errors import InputError
 from loadsel.selection.methods import METHODS
 from loadsel.selection.table import USUAL_COUNT, RankedTable, rank_table
 from loadsel_adapters.files.names import TIME, find, plain
-from loadsel_adapters.files.settings import DateOrder
+from loadsel_adapters.files.settings import DateOrder, DecimalMark
 from loadsel_adapters.files.text import is_text
 from loadsel_adapters.files.timestamps import stamps_in
 from loadsel_adapters.tables import read_table
@@ -48,6 +48,7 @@ MAYBE_DURATIONS = ("time", "ts", "ds")
     help="The column that orders the rows in time. [default: one with a usual name]",
 )
 @click.option("--dates", type=click.Choice(get_args(DateOrder)), help="How to read 01/02/26.")
+@click.option("--decimal", type=click.Choice(get_args(DecimalMark)), help="The decimal mark, as in 1,234.")
 @click.option(
     "--gap", type=click.IntRange(0), default=0, metavar="ROWS", help="Rows between training and tests."
 )
@@ -61,10 +62,11 @@ def command(
     method: str,
     time: str | None,
     dates: DateOrder | None,
+    decimal: DecimalMark | None,
     as_json: bool,
     **options: Any,
 ) -> None:
-    rows = read_table(table)
+    rows = read_table(table, decimal)
     named, time = time, time or _time_column(rows, {target, *options["ignore"]})
     if time and (place := rows.schema.get_field_index(time)) >= 0 and is_text(rows[place]) and len(rows):
         try:
