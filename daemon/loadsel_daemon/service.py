@@ -78,26 +78,15 @@ class Service:
     async def cycle(self) -> None:
         """Publish a new snapshot. Raises `UnavailableError` if what was decided could not be stored."""
         async with self._cycling:
-            now, step, grace = self.clock(), self.config.step, self.engine.grace
-            self._next_cycle = min(now + PLAN_EVERY, ((now - grace) // step + 1) * step + grace)
-            self._settled_at = None
-            try:
-                with self.health.cycle_seconds.time():
-                    snapshot = await self.on_engine(self._advance, now)
-                    self.pages = await asyncio.to_thread(Pages, snapshot)
-            except Exception:
-                self.is_ready = False
-                self.health.cycle_failures.inc()
-                raise
-            self.snapshot, self.is_ready = snapshot, True
-            await self._refit_if_due(now)
+            await self._publish()
+            await self._refit_if_due(self.clock())
             await self.on_engine(self._save)
 
     @asynccontextmanager
     async def scheduled(self) -> AsyncIterator[None]:
         """Cycle on schedule for as long as the context is open."""
-        with suppress(UnavailableError):
-            await self.cycle()
+        await self._publish()
+        self._next_cycle = 0  # the checkpoint and the refit can wait until the port is open, but no longer
         async with ticking(self._cycle_if_due, min(SECOND, self.config.step / 4) / SECOND):
             try:
                 yield
@@ -112,6 +101,20 @@ class Service:
 
     def on_engine(self, call: Callable[..., Result], *arguments: object) -> asyncio.Future[Result]:
         return asyncio.get_running_loop().run_in_executor(self._engine_thread, call, *arguments)
+
+    async def _publish(self) -> None:
+        now, step, grace = self.clock(), self.config.step, self.engine.grace
+        self._next_cycle = min(now + PLAN_EVERY, ((now - grace) // step + 1) * step + grace)
+        self._settled_at = None
+        try:
+            with self.health.cycle_seconds.time():
+                snapshot = await self.on_engine(self._advance, now)
+                self.pages = await asyncio.to_thread(Pages, snapshot)
+        except Exception:
+            self.is_ready = False
+            self.health.cycle_failures.inc()
+            raise
+        self.snapshot, self.is_ready = snapshot, True
 
     async def _cycle_if_due(self) -> None:
         due = min(self._next_cycle, self._settled_at or self._next_cycle)
@@ -158,7 +161,12 @@ class Service:
     async def _refit_if_due(self, now: int) -> None:
         if self.refitting:
             return
-        job, failures = await self.on_engine(self.engine.refit_job), 0
+        try:
+            job, failures = await self.on_engine(self.engine.refit_job), 0
+        except Exception:  # the engine asks again within the hour
+            self.health.refits.labels("failed").inc()
+            log.exception("The refit could not be prepared; the last model keeps serving.")
+            return
         if self._retry and (job or now >= self._retry[0]):
             job, failures, self._retry = job or self._retry[1], self._retry[2], None
         if job:
@@ -167,9 +175,10 @@ class Service:
     async def _refit(self, job: RefitJob, failures: int) -> None:
         try:
             model = await refit_in_worker(job)
-        except RefitError as error:
-            self.health.refits.labels(error.outcome).inc()
-            log.warning("The refit failed, and will be tried again; the last model keeps serving: %s", error)
+        except Exception as error:  # such as running out of memory while handing the job over
+            self.health.refits.labels(error.outcome if isinstance(error, RefitError) else "failed").inc()
+            message = "The refit failed, and will be tried again; the last model keeps serving: %s"
+            log.warning(message, error, exc_info=not isinstance(error, RefitError))
             if failures < len(RETRY_REFIT_AFTER):
                 self._retry = (self.clock() + RETRY_REFIT_AFTER[failures], job, failures + 1)
         else:

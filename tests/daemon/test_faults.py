@@ -74,6 +74,26 @@ async def test_a_failed_refit_is_counted_and_retried_while_the_last_model_serves
     await rig.cycle_at(rig.now + 20 * SECOND)
     await eventually_idle(rig.service)
     assert 'loadsel_refits_total{outcome="done"} 1.0' in await rig.page()
+    assert rig.service.engine.forecaster.model is refitted
+
+
+async def test_a_refit_that_fails_within_the_daemon_is_counted_too(aiohttp_client, monkeypatch):
+    rig, attempts = await Rig(aiohttp_client).start(), []
+
+    def out_of_memory(*job):
+        attempts.extend(job)
+        raise MemoryError
+
+    rig.service.engine.refit_job = out_of_memory
+    await rig.service.cycle()
+    jobs = iter(["job"])
+    rig.service.engine.refit_job = lambda: next(jobs, None)
+    monkeypatch.setattr(service, "refit_in_worker", out_of_memory)
+    for _ in range(2):
+        await rig.cycle_at(rig.now + 20 * SECOND)
+        await eventually_idle(rig.service)
+    assert attempts == ["job", "job"]
+    assert 'loadsel_refits_total{outcome="failed"} 3.0' in await rig.page()
 
 
 async def eventually_idle(running):

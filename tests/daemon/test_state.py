@@ -1,19 +1,24 @@
+import asyncio
 import errno
 import json
 import os
 import shutil
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from loadsel.engine import Engine
 from loadsel.errors import InputError
 from loadsel.telemetry.planes import LAST, LOAD
 from loadsel.times import DAY, HOUR, MINUTE, SECOND
 from loadsel_adapters.state_file import read_state, write_state
+from loadsel_daemon.config import Config
+from loadsel_daemon.service import Service
 from loadsel_daemon.state.store import Store
 from tests.daemon.rig import Rig, row
-from tests.support import MONDAY, settings
+from tests.support import MONDAY, eventually, settings
 
 GRACE = 6 * SECOND
 
@@ -204,6 +209,60 @@ async def test_a_full_disk_gives_503_and_leaves_the_log_whole(rig, monkeypatch):
     await rig.start()
     assert await rig.column() == [0, 1, 5, 7]
     assert not list(rig.folder.glob("damaged/*"))
+
+
+async def test_a_sample_that_could_not_be_synced_is_not_acknowledged(rig, monkeypatch):
+    await rig.push([row(rig.now, players=1)])
+
+    def failing(descriptor):
+        raise OSError(errno.EIO, "Input/output error")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", failing)
+        assert (await rig.post([row(rig.now, "b", players=2)])).status == 503
+    assert await (await rig.start()).column() == [1]
+
+
+async def test_a_record_that_the_engine_rejects_does_not_cost_the_rest_of_its_log(rig, monkeypatch):
+    ingest = Engine.ingest
+
+    def choking(engine, batch):
+        if "bad" in batch["server"].to_pylist():
+            raise KeyError("bug")
+        ingest(engine, batch)
+
+    monkeypatch.setattr(Engine, "ingest", choking)
+    answers = [await rig.post([row(rig.now, name, players=1)]) for name in ("a", "bad", "c")]
+    assert [answer.status for answer in answers] == [204, 500, 204]
+    assert await (await rig.start()).column("server") == ["a", "c"]
+    assert "loadsel_state_damaged_files_total 1.0" in await rig.page()
+
+
+async def test_damage_is_kept_after_the_operator_has_deleted_the_last(rig):
+    await live(rig, 3, "a")
+    shutil.rmtree(rig.folder / "damaged", ignore_errors=True)
+    [path] = rig.folder.glob("history/*")
+    cut(path, 0.5)
+    await rig.history()
+    assert [kept.name.startswith(path.name) for kept in rig.folder.glob("damaged/*")] == [True]
+
+
+async def test_odd_names_come_back_from_disk(rig):
+    names = ["", " ", "a.b", "a\0b", "__index_level_0__", "é\n"]
+    await rig.push([row(rig.now, name or "a", players=1, **dict.fromkeys(names, 2)) for name in names])
+    before = await rig.history()
+    await rig.cycle_at(rig.now + 2 * MINUTE)
+    assert await (await rig.start()).history() == before
+    assert (before.num_rows, set(names) - set(before.column_names)) == (len(names), set())
+
+
+async def test_advice_is_ready_before_the_first_checkpoint_which_follows_by_itself(tmp_path):
+    config = Config.checked({})
+    with closing(Store(tmp_path, config)) as store:
+        service = Service(config, store=store)
+        async with service.scheduled():
+            assert service.is_ready and not (tmp_path / "buffer.zip").exists()
+            await asyncio.to_thread(eventually, (tmp_path / "buffer.zip").exists)
 
 
 async def test_a_deleted_folder_gives_503(rig):

@@ -64,6 +64,7 @@ class Folder:
             self._report(path, f"{len(damage):,} bytes are torn or damaged").write_bytes(damage)
 
     def _report(self, path: Path, problem: str) -> Path:
+        self.damaged.mkdir(exist_ok=True)  # operators are told to delete it
         kept = self.damaged / f"{path.name}.{time.time_ns()}"
         log.warning(
             "Set aside from %s, as %s: %s. The rest loads.", path, kept.relative_to(self.path), problem
@@ -91,7 +92,6 @@ class Folder:
 
     def _check_version(self) -> None:
         path, version = self.path / "format.json", None
-        self.damaged.mkdir(exist_ok=True)
         if path.exists():
             with self.reading(path):
                 version = int(json.loads(path.read_bytes())["version"])

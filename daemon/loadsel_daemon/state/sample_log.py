@@ -8,7 +8,7 @@ import errno
 import os
 import struct
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -53,8 +53,7 @@ class SampleLog:
         for number, path in sorted(self._files().items()):
             if number >= since:
                 with self._folder.reading(path):
-                    for batch in self._read(path):
-                        take(batch)
+                    self._replay_file(path, take)
 
     def next_file(self) -> int:
         """Send later records to a new file, and give its number."""
@@ -80,17 +79,22 @@ class SampleLog:
     def _files(self) -> dict[int, Path]:
         return {int(path.stem): path for path in self._folder.log.glob("[0-9]" * 10 + ".log")}
 
-    def _read(self, path: Path) -> Iterator[Batch]:
+    def _replay_file(self, path: Path, take: Callable[[Batch], None]) -> None:
         content, position, damage = path.read_bytes(), 0, bytearray()
         while position < len(content):
             if payload := _payload_at(memoryview(content)[position:]):
-                yield pa.ipc.open_stream(bytes(payload)).read_next_batch()  # the copy aligns it
-                position += _HEADER.size + len(payload)
+                following = position + _HEADER.size + len(payload)
+                try:
+                    take(pa.ipc.open_stream(bytes(payload)).read_next_batch())  # the copy aligns it
+                except MemoryError:
+                    raise
+                except Exception:  # a record whose request failed must not cost those after it
+                    damage += content[position:following]
             else:
                 following = content.find(_MARK, position + 1)
                 following = len(content) if following < 0 else following
                 damage += content[position:following]
-                position = following
+            position = following
         if damage:
             self._folder.keep_part(path, bytes(damage))
 
