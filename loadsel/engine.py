@@ -23,6 +23,7 @@ from loadsel.telemetry.planes import peak_of
 from loadsel.times import HOUR, SECOND
 
 CATCH_UP_STEPS, CATCH_UP_ROWS = 288, 50_000  # how much of a backfill is forecast, to calibrate the bounds
+RESUME_ROWS = 10_000  # the same for the first cycle after a restart, which everyone is waiting for
 
 
 class Engine:
@@ -47,6 +48,7 @@ class Engine:
         }
         self._outlook: Outlook | None = None
         self._may_refit = False
+        self._catch_up_rows = CATCH_UP_ROWS
         self._backfilled: int | None = None  # the first step of a backfill that no model has been fitted on
         self._redo: int | None = None  # a step to forecast from again
 
@@ -63,13 +65,18 @@ class Engine:
 
     def cycle(self, now: int) -> Snapshot:
         """Forecast whatever is new, then plan from the latest readings."""
-        for outlook in self.advance((now - self.grace) // self.settings.step):
+        affordable = self._catch_up_rows // max(1, len(self.buffer.roster.servers))
+        self._catch_up_rows = CATCH_UP_ROWS
+        for outlook in self.advance((now - self.grace) // self.settings.step, affordable):
             self._outlook = outlook
         assert self._outlook is not None
         return self._snapshot(now, self._outlook, self.plan(now, self._outlook))
 
-    def advance(self, step: int) -> Iterator[Outlook]:
-        """Close the steps up to `step`, and forecast from each one that is new or was backfilled."""
+    def advance(self, step: int, most: int | None = None) -> Iterator[Outlook]:
+        """Close the steps up to `step`, and forecast from each one that is new or was backfilled.
+
+        Only the last `most` are forecast from; by default, a whole block at least.
+        """
         before = self.buffer.grid.newest
         step = step if before is None else max(step, before)
         changed = self.buffer.fold(step)
@@ -79,7 +86,10 @@ class Engine:
             self._backfilled = changed
             self.planner.head_counts.study_again()
         since, self._redo = first if self._redo is None else min(first, self._redo), None
-        yield from self._forecast(np.arange(max(since, step + 1 - self._catch_up_steps()), step + 1))
+        if most is None:
+            most = max(self.block_steps, CATCH_UP_ROWS // max(1, len(self.buffer.roster.servers)))
+        most = max(1, min(CATCH_UP_STEPS, most))
+        yield from self._forecast(np.arange(max(since, step + 1 - most), step + 1))
         if first <= step and (first - 1) // self.block_steps != step // self.block_steps:
             gone = self.buffer.forget_departed(step * self.settings.step)
             self.forecaster.clear(gone)
@@ -107,6 +117,7 @@ class Engine:
     def restore(self, state: State) -> None:
         self.forecaster.restore(state["forecaster"])
         self.planner.restore(state["planner"])
+        self._catch_up_rows = RESUME_ROWS
 
     def _forecast(self, origins: Ints) -> Iterator[Outlook]:
         if not len(origins):
@@ -117,10 +128,6 @@ class Engine:
         for pools, servers, *peaks in zip(totals, *tracks, strict=True):
             self.planner.observe(pools)
             yield Outlook(servers, pools, dict(zip(self._peaks, peaks, strict=True)))
-
-    def _catch_up_steps(self) -> int:
-        affordable = CATCH_UP_ROWS // max(1, len(self.buffer.roster.servers))
-        return max(self.block_steps, min(CATCH_UP_STEPS, affordable))
 
     def _forecast_servers(self) -> Ints:
         """The servers that have forecasts of their own: all but those of session pools."""

@@ -52,19 +52,23 @@ class Grid:
             self._note_filled(int(steps.min()))
         return np.asarray(held ^ stored)
 
-    def paste(self, metric: str, slots: Ints, first: int, block: Floats) -> None:
-        """Fill empty cells from a block, by slot and by step from `first`."""
+    def paste(self, metric: str, slots: Ints, first: int, block: Floats, all_empty: bool = False) -> None:
+        """Fill empty cells from a block, by slot and by step from `first`. `all_empty` skips the look."""
         assert self.newest is not None
         plane, depth = self._planes[metric], self.depth_of(metric)
         start, end = max(first, self.newest - depth + 1), min(first + block.shape[1], self.newest + 1)
         while start < end:  # twice, if the block lies across the seam of the ring
             width = min(end - start, depth - start % depth)
-            window = plane[:, start % depth :][:, :width]
-            known = window[slots]
-            np.copyto(known, block[:, start - first :][:, :width], where=np.isnan(known))
-            window[slots] = known
+            window, cells = plane[:, start % depth :][:, :width], block[:, start - first :][:, :width]
+            if not all_empty:
+                cells = np.where(np.isnan(known := window[slots]), cells, known)
+            row = np.dtype((np.void, width * CELL_BYTES))  # numpy moves one item faster than a short row
+            window.view(row)[slots, 0] = np.ascontiguousarray(cells, np.float32).view(row)[:, 0]
             self._note_filled(start)
             start += width
+
+    def is_empty_before(self, end: int) -> bool:
+        return self.oldest is None or end <= self.oldest
 
     def advance(self, step: int) -> None:
         """Make `step` the newest, emptying the cells that the ring comes round to."""

@@ -2,11 +2,13 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from loadsel.arrays import Ints
 from loadsel.settings import Settings
 from loadsel.telemetry.batch import STATE, STATES, make_batch
 from loadsel.telemetry.buffer import Buffer
@@ -88,6 +90,15 @@ def _with_lone_pools(sheet: Sheet, settings: Settings) -> Sheet:
     return replace(sheet, servers=servers, metrics=metrics)
 
 
+_Group: TypeAlias = tuple[Ints, Ints, dict[str, str]]  # rows of a sheet, their slots, and names by plane
+
+
+class _Placed(NamedTuple):
+    servers: pa.Array
+    pools: pa.Array
+    groups: list[_Group]
+
+
 class Recall:
     """Puts sheets back into a buffer, newest first. The newest say who is in the fleet."""
 
@@ -101,6 +112,7 @@ class Recall:
         self._peaks = {peak_of(name) for name in buffer.watched}
         self._keys = pa.array([], pa.string())
         self._used = np.empty(0, np.int64)
+        self._placed: _Placed | None = None
 
     def metrics_needed(self, end: float) -> Collection[str] | None:
         """Which metrics of a sheet that ends here the buffer has room for. None is all."""
@@ -114,28 +126,38 @@ class Recall:
         if self._sheets < self.ENROLLING_SHEETS:
             self._enrol(sheet)
         self._sheets += 1
-        found = np.asarray(pc.index_in(row_keys(sheet.servers, sheet.pools), self._keys).fill_null(-1))
-        rows = np.flatnonzero(found >= 0)
-        slots = self._used[found[rows]]
         pastes, loaded, totalled = [], set[int](), set[int]()
-        for group, names in namings(buffer.roster, buffer.settings, slots):
+        for rows, slots, names in self._groups(sheet):
             planes = {name: name for name in sheet.metrics if not is_derived(name) or name in self._peaks}
             planes |= {name: plane for plane, name in names.items() if name in sheet.metrics}
             for name, plane in planes.items():
-                block = sheet.metrics[name][rows[group]]
+                block = sheet.metrics[name].take(rows, axis=0)
                 if not (empty := np.isnan(block)).all():
-                    pastes.append((plane, slots[group], block))
+                    pastes.append((plane, slots, block))
                     if plane == LOAD and is_derived(name):
-                        totalled.update(slots[group][~empty.all(axis=1)].tolist())
+                        totalled.update(slots[~empty.all(axis=1)].tolist())
                     elif plane == LOAD:
-                        loaded.update(
-                            np.flatnonzero(np.bincount(buffer.roster.pool_of[slots[group]])).tolist()
-                        )
+                        loaded.update(np.flatnonzero(np.bincount(buffer.roster.pool_of[slots])).tolist())
         buffer.grid.reserve(max(1, len(buffer.roster)), {LOAD, *(plane for plane, _, _ in pastes)})
-        for plane, pasted, block in pastes:
-            buffer.grid.paste(plane, pasted, sheet.first, block)
+        all_empty = buffer.grid.is_empty_before(sheet.end)
+        for plane, slots, block in pastes:
+            buffer.grid.paste(plane, slots, sheet.first, block, all_empty)
             buffer.metrics.code(plane)
         buffer.totals.fill_later(loaded - totalled, sheet.first, sheet.end)
+
+    def _groups(self, sheet: Sheet) -> list[_Group]:
+        """Where the rows go. A sheet often has the same rows as the one before it."""
+        last, buffer = self._placed, self._buffer
+        if last and last.servers.equals(sheet.servers) and last.pools.equals(sheet.pools):
+            return last.groups
+        found = np.asarray(pc.index_in(row_keys(sheet.servers, sheet.pools), self._keys).fill_null(-1))
+        rows = np.flatnonzero(found >= 0)
+        slots = self._used[found[rows]]
+        groups = [
+            (rows[at], slots[at], names) for at, names in namings(buffer.roster, buffer.settings, slots)
+        ]
+        self._placed = _Placed(sheet.servers, sheet.pools, groups)
+        return groups
 
     def _enrol(self, sheet: Sheet) -> None:
         """Those that the roster knows keep their pools and times."""
@@ -150,5 +172,6 @@ class Recall:
         self._index_roster()
 
     def _index_roster(self) -> None:
+        self._placed = None
         self._used = np.flatnonzero(self._buffer.roster.pool_of != FREE)
         self._keys = row_keys(*row_names(self._buffer.roster, self._used))
