@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.deploy.parts import Guarded
+from tests.support import eventually
 
 SPARSE = ("recommended_move_players", "recommended_drain", "crowded_zone", "pool_notes", "feature_importance")
 
@@ -40,6 +41,7 @@ def demo(tmp_path_factory):
             daemon.post("/v1/samples", {"players": 1})
         reporting = background.submit(keep_reporting)
         try:
+            eventually(lambda: "eu" in daemon.json("/v1/actions")["pools"])
             daemon.metrics_with(*(f"loadsel_{name}" for name in SPARSE))
             yield daemon
         finally:

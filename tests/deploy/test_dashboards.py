@@ -9,7 +9,7 @@ import pytest
 
 from deploy.grafana.generate import FOLDER, files
 from loadsel.times import SECOND, parse_duration
-from tests.deploy.parts import TOKEN, ask, shipped_prometheus
+from tests.deploy.parts import ROOT, TOKEN, ask, shipped_prometheus
 from tests.support import eventually
 
 DASHBOARDS = {path.stem: json.loads(path.read_text()) for path in FOLDER.glob("*.json")}
@@ -69,6 +69,13 @@ def test_panels_tile_the_page_and_follow_the_data_source(name):
         cells += [(y + row) * 24 + x + column for row in range(height) for column in range(width)]
         assert {part["datasource"]["uid"] for part in [panel, *panel["targets"]]} == {"${datasource}"}
     assert sorted(cells) == list(range(len(cells)))
+
+
+def test_the_queries_in_the_reference_have_data(prometheus):
+    queries = re.findall(r"(?m)\? \| `(.+)` \|$", (ROOT / "docs" / "metrics.md").read_text())
+    assert queries
+    for query in queries:
+        assert ask(prometheus, "query", query=query.partition(" offset ")[0])["result"], query
 
 
 def test_no_alert_names_a_metric_that_the_daemon_lacks(prometheus):
