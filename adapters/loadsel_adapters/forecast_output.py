@@ -42,7 +42,7 @@ def forecast_metrics(snapshot: Snapshot) -> Iterator[Metric]:
             for bound, value in bounds.items()
         ),
     )
-    yield from _accuracy_metrics(snapshot.outlook.servers)
+    yield from _accuracy_metrics(snapshot)
     yield from _model_metrics(snapshot.model, snapshot.time)
 
 
@@ -50,7 +50,7 @@ def forecasts_json(snapshot: Snapshot) -> dict[str, Any]:
     return {
         "origin": format_time(snapshot.outlook.servers.origin),
         "model": "prior" if snapshot.model.fitted_at is None else "fitted",
-        "accuracy": _accuracy(snapshot.outlook.servers),
+        "accuracy": _accuracy(snapshot),
         "servers": [
             {"pool": snapshot.pool_name(slot), "server": snapshot.names[slot], "horizon": horizon, **bounds}
             for slot, horizon, bounds in _points(snapshot.outlook.servers)
@@ -73,8 +73,11 @@ def features_json(snapshot: Snapshot) -> dict[str, Any]:
     }
 
 
-def _accuracy(forecast: Forecast) -> dict[str, dict[str, Any]]:
-    """By horizon. Errors and coverage appear once a forecast has been checked."""
+def _accuracy(snapshot: Snapshot) -> dict[str, dict[str, Any]]:
+    """By horizon, of the servers; or of the pools, in a fleet whose servers have no forecasts."""
+    outlook = snapshot.outlook
+    only_pools = len(outlook.pools.slots) and not len(outlook.servers.slots)
+    forecast = outlook.pools if only_pools else outlook.servers
     accuracy, by_horizon = forecast.accuracy, {}
     for at, horizon in enumerate(forecast.horizons.tolist()):
         is_checked = not math.isnan(accuracy.coverage[at])
@@ -86,8 +89,8 @@ def _accuracy(forecast: Forecast) -> dict[str, dict[str, Any]]:
     return by_horizon
 
 
-def _accuracy_metrics(forecast: Forecast) -> Iterator[Metric]:
-    horizons = _accuracy(forecast).items()
+def _accuracy_metrics(snapshot: Snapshot) -> Iterator[Metric]:
+    horizons = _accuracy(snapshot).items()
     yield gauges(
         "forecast_error",
         "Recent mean absolute error of what was served, of the model, and of each baseline.",

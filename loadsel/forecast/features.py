@@ -21,6 +21,7 @@ class Features(NamedTuple):
     last: Floats  # by row
     whole: Mask  # by row: the series holds whole numbers, such as single head counts
     scale: Floats  # by horizon and row
+    least_spread: Floats  # likewise: a few readings that agree do not show that a series is steady
     names: list[str]  # of the inputs that point up or down, which come first
     inputs: Floats  # by feature, horizon and row
     anchors: Floats  # likewise: simple forecasts of the change, which the model blends
@@ -37,6 +38,7 @@ def describe(past: Past, slots: Ints, origins: Ints, horizons: Ints) -> Features
         last=window.last,
         whole=window.whole,
         scale=scale,
+        least_spread=0.2 * window.last * window.ahead**0.4 * 0.5 ** window.seen.sum(axis=1, dtype=np.float32),
         names=[*sorted(views.anchors), *sorted(views.changes)],
         inputs=np.concatenate([squashed(scaled), plain]),
         anchors=np.concatenate([np.zeros_like(scaled[:1]), scaled[: len(anchors)]]),  # the first is no change

@@ -45,8 +45,8 @@ class Forecaster:
 
     def forecast(self, track: Track, slots: Ints, origins: Ints) -> Iterator[Forecast]:
         """A forecast from each origin in turn, for those of the slots that reported lately."""
-        if origins[0] < track.newest - CARRY:  # a backfill changed the history that rhythms were found in
-            track.past.rhythms.forget()
+        if origins[0] < track.newest - CARRY:
+            track.rewind(int(origins[-1]))
         recent = track.past.read(slots[:, None], origins[:, None, None] + np.arange(-CARRY, 1))
         at, of = np.nonzero(~np.isnan(recent).all(axis=-1))
         guesses = self._guesses(track, slots[of], origins[at], recent[at, of, -1])
@@ -61,7 +61,7 @@ class Forecaster:
         if self.model.fitted_at is None:
             return False
         age = (self._buffer.grid.newest or 0) * self._settings.step - self.model.fitted_at
-        drifted = any(track.scorecard.has_drifted() for track in self._tracks[:1])
+        drifted = any(track.scorecard.has_drifted() for track in self._tracks if track.past is self._demand)
         return age >= self._settings.refit_every / (DRIFT_REFITS if drifted else 1)
 
     def prepare_refit(self) -> RefitJob | None:
@@ -93,9 +93,8 @@ class Forecaster:
 
     def _guesses(self, track: Track, slots: Ints, origins: Ints, observed: Floats) -> Guesses:
         shape = (len(slots), len(track.horizons))
-        guesses = Guesses(
-            slots, observed, np.empty(len(slots), bool), np.empty((*shape, len(METHODS))), np.empty(shape)
-        )
+        whole, medians = np.empty(len(slots), bool), np.empty((*shape, len(METHODS)))
+        guesses = Guesses(slots, observed, whole, medians, np.empty(shape), np.empty(shape, bool))
         for first in range(0, len(slots), ROWS_AT_ONCE):
             rows = slice(first, first + ROWS_AT_ONCE)
             self._guess(track.past, track.horizons, origins[rows], guesses.rows(rows))
@@ -106,13 +105,9 @@ class Forecaster:
         median, spread = self.model.predict(
             features, signal_features(self._buffer, self.model.signals, out.slots, origins)
         )
-        self._calendar.adjust(past, out.slots, origins, horizons, median, spread)
-        ahead = horizons[:, None]
-        day_before = self._clock.days_before(origins + ahead, step_of(ahead * self._clock.step, DAY))
-        yesterday = past.read(out.slots, np.minimum(day_before, origins))
-        medians = np.broadcast_arrays(
-            median, features.last, np.where(np.isnan(yesterday), features.last, yesterday)
-        )
+        out.planned[:] = self._calendar.adjust(past, out.slots, origins, horizons, median, spread).T
+        yesterday = _yesterday(past, out.slots, origins, horizons, features.last)
+        medians = np.broadcast_arrays(median, features.last, yesterday)
         out.whole[:], out.medians[:], out.spread[:] = features.whole, np.stack(medians).T, spread.T
 
     def _past(self, read: Reader, lead: Reader = unknown) -> Past:
@@ -135,3 +130,11 @@ class Forecaster:
     def _in_pool(self, slots: Ints, pool: str) -> Mask:
         roster = self._buffer.roster
         return np.asarray(roster.pool_of[slots] == roster.pools.get(pool, -1))
+
+
+def _yesterday(past: Past, slots: Ints, origins: Ints, horizons: Ints, last: Floats) -> Floats:
+    """The reading a day before each target; or the last one, where that was a gap or an outage."""
+    ahead = horizons[:, None]
+    days = step_of(ahead * past.clock.step, DAY) + np.arange(2)[:, None, None]
+    yesterday, before = past.read(slots, np.minimum(past.clock.days_before(origins + ahead, days), origins))
+    return np.where(yesterday >= np.fmin(before, last) / 2, yesterday, last)

@@ -36,7 +36,7 @@ class Model:
         """The median, and the distance from it to the upper bound, by horizon and row."""
         outputs = self.network.predict(*flattened(features, signals))
         change, spread = (output.reshape(features.scale.shape) * features.scale for output in outputs)
-        return np.maximum(features.last + change, 0), spread
+        return np.maximum(features.last + change, 0), np.maximum(spread, features.least_spread)
 
     def network_for(self, signals: list[Signal]) -> Network:
         """This network, with an input for each of these signals. One that is new to it has no effect yet."""

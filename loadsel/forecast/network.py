@@ -14,7 +14,6 @@ from loadsel.arrays import Floats, Ints
 UPPER = 0.95
 BATCH = 256
 STEEPEST = 8  # no one example may pull harder than this
-BOUND_WEIGHT = 1.0  # of the bound's loss, beside the median's
 
 
 class Examples(NamedTuple):
@@ -50,7 +49,7 @@ class Network:
         """Each example's absolute error of the median, plus pinball loss of the bound."""
         median, spread = self.predict(examples.inputs, examples.anchors)
         over = examples.change - median - spread
-        return np.asarray(np.abs(examples.change - median) + BOUND_WEIGHT * over * (UPPER - (over < 0)))
+        return np.asarray(np.abs(examples.change - median) + over * (UPPER - (over < 0)))
 
     def trained(
         self,
@@ -91,7 +90,7 @@ class Network:
         *activations, outputs = self._activations(examples.inputs)
         median, spread, shares = _heads(outputs, examples.anchors)
         on_median = np.sign(median - examples.change)
-        on_upper = BOUND_WEIGHT * ((median + spread > examples.change) - np.float32(UPPER))
+        on_upper = (median + spread > examples.change) - np.float32(UPPER)
         on_shares = on_median[:, None] * shares * (examples.anchors - (median - outputs[:, -2])[:, None])
         # Capping the bound's slope itself would favour hits over misses, and so lower the quantile.
         on_spread = on_upper * np.minimum(spread, STEEPEST)

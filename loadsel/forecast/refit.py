@@ -108,7 +108,9 @@ def _examples(sample: Sample, model: Model, rows: Mask) -> Examples:
     signals = np.zeros((len(model.signals), len(rows)), np.float32)
     for values, signal in zip(signals, model.signals, strict=True):
         values[:] = sample.signals[column[signal]] if signal in column else 0
-    weight = shared_out(sample.features.scale**SIZE_MATTERS / sample.chance, sample.is_pool).ravel()
+    weight = shared_out(
+        (sample.features.scale / sample.unit) ** SIZE_MATTERS / sample.chance, sample.is_pool
+    ).ravel()
     weight = np.minimum(weight, 50 / len(weight))  # so that a few wild rows cannot take over
     examples = Examples(*flattened(sample.features, signals), sample.change.ravel(), weight)
     return examples.rows(np.flatnonzero(~np.isnan(sample.change) & rows))

@@ -25,6 +25,7 @@ class Sample:
     origins: Ints
     horizons: Ints
     is_pool: Mask
+    unit: Floats  # what makes the sizes of different load metrics comparable
     chance: Floats  # how much more likely each row was to be drawn for its series' activity
     features: Features
     candidates: list[Signal]
@@ -47,7 +48,8 @@ def draw(buffer: Buffer, past: Past, horizons: Ints) -> Sample | None:
     wanted = min(MOST_EXAMPLES // len(horizons), MOST_SIGNAL_CELLS // max(1, len(signals)))
 
     activity = _activity(past, series, grid.newest - 1 - (span * random.random(128) ** RECENCY).astype(int))
-    odds = shared_out(np.sqrt(activity), roster.is_pool[series])
+    unit = _units(buffer, series, activity)
+    odds = shared_out(np.sqrt(activity / unit), roster.is_pool[series])
     picks = random.choice(len(series), 4 * wanted, p=odds)
     origins = grid.newest - 1 - (span * random.random(len(picks)) ** RECENCY).astype(int)
     usable = ~np.isnan(past.read(series[picks], origins))
@@ -64,6 +66,7 @@ def draw(buffer: Buffer, past: Past, horizons: Ints) -> Sample | None:
         origins=origins,
         horizons=horizons,
         is_pool=roster.is_pool[slots],
+        unit=unit[picks],
         chance=-np.expm1(-odds[picks] * len(origins) / span),  # a row is drawn once at most
         features=features,
         candidates=signals,
@@ -87,6 +90,15 @@ def _activity(past: Past, series: Ints, steps: Ints) -> Floats:
     moves = np.abs(past.read(series, steps[:, None] + 1) - past.read(series, steps[:, None]))
     activity = zeroed(known_mean(moves, axis=0))
     return np.asarray(activity + 1e-3 * np.median(activity))
+
+
+def _units(buffer: Buffer, series: Ints, activity: Floats) -> Floats:
+    """The mean activity of the series with the same load metric, so that bytes do not drown out players."""
+    roster = buffer.roster
+    metrics = [buffer.settings.pool(roster.names[pool]).load for pool in roster.pool_of[series]]
+    metric = np.unique(metrics, return_inverse=True)[1]
+    means = np.bincount(metric, activity) / np.bincount(metric)
+    return np.where(means > 0, means, 1)[metric]
 
 
 def _described(past: Past, slots: Ints, origins: Ints, horizons: Ints) -> Features:

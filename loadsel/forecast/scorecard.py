@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from loadsel.arrays import Floats, Ints, Mask
+from loadsel.arrays import Floats, Ints, Mask, grown
 
 METHODS = ("model", "last_value", "yesterday")
 FEWEST_STEPS = 12  # of evidence, before a baseline may take over
@@ -27,10 +27,13 @@ class Scorecard:
         # Over a long and a short time, by horizon: the errors of METHODS and of what was served,
         # each baseline's steps won less steps lost, the covered readings, all readings, and the steps.
         self.sums = np.zeros((2, 2 * len(METHODS) + 3, horizons))
+        self._own_errors: Floats = np.empty((0, horizons, len(METHODS)))  # of each series, over the long time
 
-    def add(self, errors: Floats, covered: Mask, judged: Mask) -> None:
+    def add(self, slots: Ints, errors: Floats, covered: Mask, judged: Mask) -> None:
         """`errors` is by method, series and horizon; what was served comes last."""
-        counts, totals = judged.sum(axis=0), np.where(judged, errors, 0).sum(axis=1)
+        errors = np.where(judged, errors, 0)
+        self._own_errors[slots] = self._own_errors[slots] * self._fading[0] + errors[:-1].transpose(1, 2, 0)
+        counts, totals = judged.sum(axis=0), errors.sum(axis=1)
         leads = np.sign(totals[0] - totals[1:-1])
         tally = [*totals, *leads, (covered & judged).sum(axis=0), counts, counts > 0]
         self.sums = self.sums * np.where(counts, self._fading, 1) + tally
@@ -44,6 +47,17 @@ class Scorecard:
         )
         is_better = (errors[1:] < MARGIN * errors[0]) & (leads > 0) & (steps >= FEWEST_STEPS)
         return np.asarray(np.vstack([errors[0], np.where(is_better, errors[1:], np.inf)]).argmin(axis=0))
+
+    def methods_for(self, slots: Ints) -> Ints:
+        """By series and horizon. Large series sway the fleet, so each keeps the model if it suits it."""
+        best, own = self.best(), self._own_errors[slots]
+        return np.where(own[:, np.arange(len(best)), best] < own[..., 0], best, 0)
+
+    def reserve(self, slots: int) -> None:
+        self._own_errors = grown(self._own_errors, slots, 0)
+
+    def clear(self, slots: Ints) -> None:
+        self._own_errors[slots] = 0
 
     def has_drifted(self) -> bool:
         """Whether the model has just lost much of its usual lead over the last value."""

@@ -1,5 +1,6 @@
 """Candidate features from the metrics besides load."""
 
+import heapq
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,10 +9,12 @@ import numpy as np
 from loadsel.arrays import Floats, Ints
 from loadsel.forecast.cells import known_mean, squashed, zeroed
 from loadsel.telemetry.buffer import Buffer
+from loadsel.telemetry.roster import Roster
 
 LAGS = np.array([0, 1, 2, 3, 4, 6, 9, 13, 19, 27])
 # Each view is the metric's last reading, less its mean over these positions in LAGS.
 VIEWS = {"change_1": slice(1, 2), "change_3": slice(2, 5), "above_usual": slice(5, None)}
+POLLED = 16  # servers that speak for their pool
 
 
 class Signal(NamedTuple):
@@ -30,15 +33,32 @@ def candidates(buffer: Buffer) -> list[Signal]:
 def signal_features(buffer: Buffer, signals: Sequence[Signal], slots: Ints, origins: Ints) -> Floats:
     """By signal and row, in units of the metric's own recent movement. Unknown is 0."""
     features = np.zeros((len(signals), len(slots)), np.float32)
-    steps = origins - LAGS[:, None]
+    steps, pools = origins - LAGS[:, None], buffer.roster.pool_of[slots]
+    is_pool = pools == slots
+    members = _members(buffer.roster, slots[is_pool]) if signals else slots
     for metric in dict.fromkeys(signal.metric for signal in signals):
         recent = buffer.grid.read(metric, slots, steps)
-        if (unreported := np.isnan(recent[0])).any():  # the pool may report it for all its servers
-            recent[:, unreported] = buffer.grid.read(
-                metric, buffer.roster.pool_of[slots[unreported]], steps[:, unreported]
+        # A pool may report a metric for all its servers. Otherwise its servers speak for it.
+        if (unreported := np.isnan(recent[0])).any():
+            recent[:, unreported] = buffer.grid.read(metric, pools[unreported], steps[:, unreported])
+            polled = buffer.grid.read(
+                metric, members[:, None, unreported[is_pool]], steps[:, unreported & is_pool]
             )
+            recent[:, unreported & is_pool] = known_mean(polled, axis=0)
         movement = known_mean(np.abs(np.diff(recent, axis=0)), axis=0) + 1e-30
         for feature, signal in zip(features, signals, strict=True):
             if signal.metric == metric:
                 feature[:] = zeroed((recent[0] - known_mean(recent[VIEWS[signal.view]], axis=0)) / movement)
     return squashed(features)
+
+
+def _members(roster: Roster, pools: Ints) -> Ints:
+    """Some of each pool's servers, by position and pool. A small pool is padded with its own slot."""
+    distinct, pool_of = np.unique(pools, return_inverse=True)
+    members = np.tile(distinct, (POLLED, 1))
+    for column, pool in zip(members.T, distinct, strict=True):
+        servers = heapq.nsmallest(
+            POLLED, np.flatnonzero(roster.pool_of == pool), key=roster.names.__getitem__
+        )
+        column[: len(servers)] = servers
+    return np.asarray(members[:, pool_of])

@@ -39,8 +39,17 @@ class Window:
         self.filled = _without_gaps(self.cells[:, -WINDOW:].copy(), self.seen)
         self.recent = np.ascontiguousarray(self.filled.T[::-1])  # the same, by lag and row
         self.last = self.recent[0]
-        self.whole = (self.recent[:12] == np.rint(self.recent[:12])).all(axis=0)
+        self.whole = _holds_whole_numbers(self.recent[:12], self.cells)
         self.rhythm = past.rhythms.at(past.read, slots, self.origins, past.stagger(slots))
+
+
+def _holds_whole_numbers(lately: Floats, cells: Floats) -> Mask:
+    """Zeros say nothing either way, so an idle series is judged by the rest of its past."""
+    whole = (lately == np.rint(lately)).all(axis=0)
+    idle = np.flatnonzero(~lately.any(axis=0))
+    earlier = cells[idle]
+    whole[idle] = 2 * (earlier > np.floor(earlier)).sum(axis=1) <= (earlier > 0).sum(axis=1)
+    return np.asarray(whole)
 
 
 def _without_gaps(cells: Floats, seen: Mask) -> Floats:

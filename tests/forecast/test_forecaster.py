@@ -43,7 +43,7 @@ def forecast(load, *batches, start=MONDAY, **values):
 def test_the_first_reading_gets_a_forecast():
     median, upper = forecast([120])
     assert median == pytest.approx(120, rel=0.05)
-    assert median <= upper < 240
+    assert 130 < upper < 240
 
 
 def test_two_days_teach_the_daily_shape():
@@ -51,12 +51,22 @@ def test_two_days_teach_the_daily_shape():
     assert forecast(load)[0] == pytest.approx(465, abs=25)
 
 
-@pytest.mark.parametrize("dip", [[0], [np.nan] * 6 + [None], [0, 150]])
-def test_a_crash_or_gap_is_not_falling_demand(dip):
-    load = evenings(8)
-    now = 7 * PER_DAY + 24
-    seen = np.array([*load[: now - len(dip)], *(load[now - 1] if value is None else value for value in dip)])
-    assert forecast(seen)[0] > 0.6 * load[now + 3]
+@pytest.mark.parametrize("dip", [[0], [0, 150]])
+def test_a_crash_is_not_falling_demand(dip):
+    load, now = evenings(8), 7 * PER_DAY + 24
+    assert forecast([*load[: now - len(dip)], *dip])[0] > 0.6 * load[now + 3]
+
+
+@pytest.mark.parametrize("outage", [0, np.nan])
+def test_an_outage_yesterday_is_not_expected_again(outage):
+    load = evenings(7)  # it ends at about 400, and the next hour's readings centre on 465
+    load[6 * PER_DAY : 6 * PER_DAY + 8] = outage
+    assert forecast(load)[0] == pytest.approx(465, abs=20)
+
+
+def test_fractions_are_not_rounded_away_after_an_idle_spell():
+    load = np.tile([0.0] * 3 + [0.4] * 8 + [0.0] * (PER_DAY - 11), 8)
+    assert forecast(load)[0] == pytest.approx(0.4, abs=0.15)
 
 
 def test_a_lasting_jump_is_followed_within_a_few_steps():
@@ -94,6 +104,14 @@ def test_a_planned_event_is_expected_to_act_like_the_last_of_its_kind():
     assert forecast(load[:now], events=[patch(4), patch(9, pool="other")]) == forecast(load[:now])
 
 
+@pytest.mark.parametrize("precedents", [[], [patch(4, lasts="4h")]])
+def test_load_is_expected_back_when_maintenance_ends(precedents):
+    load, now = evenings(10), 9 * PER_DAY + 27
+    load[4 * PER_DAY + 24 : 4 * PER_DAY + 40] = load[now - 3 : now] = 0
+    events = [*precedents, patch(9, lasts="1h")]
+    assert forecast(load[:now], events=events)[0] == pytest.approx(load[now + 3], rel=0.1)
+
+
 def test_the_first_event_of_a_kind_widens_the_bound_alone():
     load = evenings(10)[: 9 * PER_DAY + 23]
     (median, upper), (usual_median, usual_upper) = forecast(load, events=[patch(9)]), forecast(load)
@@ -104,7 +122,7 @@ def test_the_first_event_of_a_kind_widens_the_bound_alone():
 @pytest.fixture(scope="module")
 def fitted():
     """An engine fitted on load that `launcher` foretells by two steps, beside noise and a constant."""
-    random, batches, steps = np.random.default_rng(0), [], 8 * PER_DAY
+    random, batches, steps = np.random.default_rng(0), [], 11 * PER_DAY
     for server in "abcdef":
         load = 500 + np.cumsum(random.normal(0, 6, steps + 2))
         metrics = {
@@ -114,11 +132,11 @@ def fitted():
         }
         metrics |= {f"noise_{n}": random.normal(size=steps) for n in range(20)}
         batches += [series(values, STEP, server, metric) for metric, values in metrics.items()]
-    engine, now = engine_with(*batches, horizon=["30m"]), MONDAY + steps * STEP + MINUTE
+    engine, now = engine_with(*batches, horizon=["30m"]), MONDAY + (steps - 3 * PER_DAY) * STEP + MINUTE
     engine.cycle(now)
     job = engine.refit_job()
     engine.adopt(refit(job))
-    return engine, job, engine.cycle(now + MINUTE)
+    return engine, job, engine.cycle(now + 3 * DAY)  # so it is scored on days that it was not fitted on
 
 
 def test_a_leading_signal_is_found_among_noise_and_lowers_the_error(fitted):
@@ -129,6 +147,8 @@ def test_a_leading_signal_is_found_among_noise_and_lowers_the_error(fitted):
     assert sum(signal.metric != "launcher" for signal in engine.forecaster.model.signals) <= 3
     errors = forecasts_json(snapshot)["accuracy"]["30m"]["errors"]
     assert errors["model"] < 0.8 * errors["last_value"]
+    of_pool = snapshot.outlook.pools.accuracy.errors
+    assert of_pool["model"][1] < 0.9 * of_pool["last_value"][1]
 
 
 def test_accuracy_and_the_model_are_exported(fitted):

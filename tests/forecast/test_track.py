@@ -13,11 +13,12 @@ def new_track():
     return Track(Past(unknown, Clock(HOUR, "UTC"), np.zeros_like), np.array([1]))
 
 
-def issue(track, origin, observed, model, spread=1.0):
+def issue(track, origin, observed, model, planned=False):
     medians = np.stack([np.broadcast_to(model, 20), observed, np.zeros(20)], axis=-1)[:, None]
-    return track.issue(
-        origin, Guesses(SLOTS, observed, np.zeros(20, bool), medians, np.full((20, 1), spread))
+    guesses = Guesses(
+        SLOTS, observed, np.zeros(20, bool), medians, np.ones((20, 1)), np.full((20, 1), planned)
     )
+    return track.issue(origin, guesses)
 
 
 def test_a_bound_that_is_too_tight_widens_until_it_covers():
@@ -48,3 +49,25 @@ def test_a_sudden_loss_of_skill_is_drift():
     for origin in range(200, 212):
         issue(track, origin, random.normal(100, 2, 20), model=106)
     assert track.scorecard.has_drifted()
+
+
+def test_a_late_sample_is_judged_once():
+    track = new_track()
+    issue(track, 0, np.full(20, 100.0), model=100)
+    issue(track, 1, np.full(20, np.nan), model=100)
+    for _ in range(2):
+        forecast = issue(track, 1, np.full(20, 103.0), model=100)
+    assert forecast.accuracy.errors["model"] == 3
+    assert issue(track, 2, np.full(20, 100.0), model=100).accuracy.errors["model"] == pytest.approx(
+        1.5, abs=0.02
+    )
+
+
+def test_a_baseline_overrides_neither_a_series_that_the_model_suits_nor_a_planned_event():
+    track, random = new_track(), np.random.default_rng(0)
+    model = np.array([100, *[110] * 19])
+    for origin in range(60):
+        forecast = issue(track, origin, random.normal(100, 2, 20), model)
+    assert forecast.accuracy.serving == ["last_value"]
+    assert forecast.median[0, 0] == pytest.approx(100, abs=0.1)
+    assert issue(track, 60, np.full(20, 100.0), 300, planned=True).median == pytest.approx(300, abs=1)
