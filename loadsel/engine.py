@@ -20,6 +20,7 @@ from loadsel.snapshot import Snapshot
 from loadsel.telemetry.batch import CAPACITY, Batch
 from loadsel.telemetry.buffer import LOOKAHEAD, Buffer
 from loadsel.telemetry.planes import peak_of
+from loadsel.telemetry.recent import Recent, recent_demand
 from loadsel.times import HOUR, SECOND
 
 CATCH_UP_STEPS, CATCH_UP_ROWS = 288, 50_000  # how much of a backfill is forecast, to calibrate the bounds
@@ -47,6 +48,7 @@ class Engine:
             for plane in limited
         }
         self._outlook: Outlook | None = None
+        self._recent: Recent | None = None  # copied once for each outlook
         self._may_refit = False
         self._catch_up_rows = CATCH_UP_ROWS
         self._backfilled: int | None = None  # the first step of a backfill that no model has been fitted on
@@ -68,7 +70,7 @@ class Engine:
         affordable = self._catch_up_rows // max(1, len(self.buffer.roster.servers))
         self._catch_up_rows = CATCH_UP_ROWS
         for outlook in self.advance((now - self.grace) // self.settings.step, affordable):
-            self._outlook = outlook
+            self._outlook, self._recent = outlook, None
         assert self._outlook is not None
         return self._snapshot(now, self._outlook, self.plan(now, self._outlook))
 
@@ -137,6 +139,7 @@ class Engine:
 
     def _snapshot(self, now: int, outlook: Outlook, plans: list[PoolPlan]) -> Snapshot:
         roster = self.buffer.roster
+        self._recent = self._recent or recent_demand(self.buffer)
         pools = [pool for pool in self.planner.pools if pool.settings.kind != "session"]
         return Snapshot(
             time=now,
@@ -145,6 +148,7 @@ class Engine:
             servers=np.concatenate([np.empty(0, int), *(pool.slots for pool in pools)]),
             load=np.concatenate([np.empty(0), *(pool.load for pool in pools)]),
             outlook=outlook,
+            recent=self._recent,
             plans=plans,
             controls=self.planner.controls,
             decisions=tuple(self.planner.ledger.log),

@@ -8,6 +8,7 @@ from loadsel.balance.controls import Controls
 from loadsel.balance.outlook import Outlook
 from loadsel.balance.plan import Action, PoolPlan
 from loadsel.forecast.model import Model
+from loadsel.telemetry.recent import Recent
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Snapshot:
     servers: Ints  # the slots of the servers that have not departed
     load: Floats  # their latest readings
     outlook: Outlook
+    recent: Recent  # up to the outlook's origin
     plans: list[PoolPlan]
     controls: Controls
     decisions: tuple[Action, ...]  # the latest that were issued, oldest first

@@ -3,11 +3,10 @@
 from aiohttp import web
 from prometheus_client import generate_latest
 
-from loadsel_daemon import advice_api, history_api, receivers, samples_api
+from loadsel_daemon import advice_api, history_api, receivers, samples_api, status_api
 from loadsel_daemon.access import add_safety_headers, check_access
-from loadsel_daemon.handling import HELD_BY_ALL, SERVICE, Held, explain_refusals
-from loadsel_daemon.pages import JSON_PAGES, Pages
-from loadsel_daemon.refusals import UnavailableError
+from loadsel_daemon.handling import HELD_BY_ALL, SERVICE, Held, current_pages, explain_refusals
+from loadsel_daemon.pages import JSON_PAGES
 from loadsel_daemon.service import Service
 
 _PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
@@ -27,6 +26,7 @@ def build_app(service: Service) -> web.Application:
     for path in JSON_PAGES:
         app.router.add_get(path, _json_page)
     app.add_routes([*samples_api.routes, *history_api.routes, *receivers.routes, *advice_api.routes])
+    app.add_routes(status_api.routes)
     return app
 
 
@@ -41,15 +41,9 @@ async def _ready(request: web.Request) -> web.Response:
 
 
 async def _metrics(request: web.Request) -> web.StreamResponse:
-    parts = (_pages(request).metrics, generate_latest(request.app[SERVICE].health))
+    parts = (current_pages(request).metrics, generate_latest(request.app[SERVICE].health))
     return web.Response(body=b"".join(parts), headers={"Content-Type": _PROMETHEUS_TEXT})
 
 
 async def _json_page(request: web.Request) -> web.Response:
-    return web.Response(body=await _pages(request).json(request.path), content_type="application/json")
-
-
-def _pages(request: web.Request) -> Pages:
-    if (pages := request.app[SERVICE].pages) is None:
-        raise UnavailableError("starting", "the first cycle has not finished; ask again shortly")
-    return pages
+    return web.Response(body=await current_pages(request).json(request.path), content_type="application/json")

@@ -12,6 +12,7 @@ from aiohttp.typedefs import Handler
 from loadsel.errors import InputError, LimitError, TooLargeError
 from loadsel.telemetry.limits import LARGEST_BODY as LARGEST_BODY
 from loadsel.telemetry.limits import check_body_size
+from loadsel_daemon.pages import Pages
 from loadsel_daemon.refusals import RefusalError, UnavailableError
 from loadsel_daemon.service import Service
 
@@ -43,6 +44,12 @@ async def explain_refusals(request: web.Request, handler: Handler) -> web.Stream
         return _refuse(request, 400, "bad_input", error)
     finally:
         request.app[HELD_BY_ALL].size -= held.size
+
+
+def current_pages(request: web.Request) -> Pages:
+    if (pages := request.app[SERVICE].pages) is None:
+        raise UnavailableError("starting", "the first cycle has not finished; ask again shortly")
+    return pages
 
 
 async def read_body(request: web.Request) -> bytes:

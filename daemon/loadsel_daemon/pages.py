@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections.abc import Callable, Hashable
 
 from loadsel.snapshot import Snapshot
 from loadsel_adapters.advice_output import actions_json
@@ -9,23 +10,28 @@ from loadsel_adapters.forecast_output import features_json, forecasts_json
 from loadsel_adapters.metrics_page import metrics_page
 
 JSON_PAGES = {"/v1/forecasts": forecasts_json, "/v1/actions": actions_json, "/v1/features": features_json}
+MOST_KEPT = 64  # pages, as each search of the status page makes another
 
 
 class Pages:
-    """The metrics are ready before anyone asks. A JSON page is made for its first reader."""
+    """The metrics are ready before anyone asks. Any other page is made for its first reader."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.metrics = metrics_page(snapshot)
         self._snapshot = snapshot
-        self._json: dict[str, asyncio.Task[bytes]] = {}
+        self._made: dict[Hashable, asyncio.Task[bytes]] = {}
 
     async def json(self, path: str) -> bytes:
-        if path not in self._json:
-            self._json[path] = asyncio.create_task(asyncio.to_thread(self._render, path))
-        return await asyncio.shield(self._json[path])
+        return await self.once(path, lambda snapshot: _encoded(JSON_PAGES[path](snapshot)))
 
-    def _render(self, path: str) -> bytes:
-        # One call of `dumps` would hold the interpreter, and so every other request, until it was done.
-        return "".join(
-            json.JSONEncoder(allow_nan=False).iterencode(JSON_PAGES[path](self._snapshot))
-        ).encode()
+    async def once(self, key: Hashable, render: Callable[[Snapshot], bytes]) -> bytes:
+        if (task := self._made.get(key)) is None:
+            task = asyncio.create_task(asyncio.to_thread(render, self._snapshot))
+            if len(self._made) < MOST_KEPT:
+                self._made[key] = task
+        return await asyncio.shield(task)
+
+
+def _encoded(page: object) -> bytes:
+    # One call of `dumps` would hold the interpreter, and so every other request, until it was done.
+    return "".join(json.JSONEncoder(allow_nan=False).iterencode(page)).encode()

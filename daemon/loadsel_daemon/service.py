@@ -51,6 +51,7 @@ class Service:
         self.engine = store.load(clock()) if store else Engine(config)  # touch it only through `on_engine`
         self.health = Health(self.engine.buffer, store)
         self.is_ready = False
+        self.is_simulated = False  # whether pages must say that the fleet is
         self._deliveries = Deliveries(self.engine, store)
         self._engine_thread = ThreadPoolExecutor(1, "engine")
         self._cycling = asyncio.Lock()

@@ -27,6 +27,7 @@ def command(**options: Any) -> None:
 
 
 async def _simulate(service: Service) -> None:
+    service.is_simulated = True
     fleet = SimulatedFleet(service.clock() - HISTORY, seed=service.config.seed)
 
     async def report(until: int, every: int) -> None:
