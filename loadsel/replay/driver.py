@@ -17,7 +17,12 @@ from loadsel.times import step_of
 
 def replay(trace: Batch, settings: Settings, progress: Callable[[float], None] = lambda _: None) -> Replay:
     """Run the engine over a whole trace. `progress` hears the share that is done."""
-    _check_metrics(trace, settings)
+    check_metrics(trace, settings)
+    return drive(trace, settings, progress)
+
+
+def drive(trace: Batch, settings: Settings, progress: Callable[[float], None]) -> Replay:
+    """As `replay`, for a part of a checked trace, which may lack the metrics of other pools."""
     engine = Engine(settings)
     recording = Recording(engine)
     with threadpool_limits(1):  # the matrices are small, and results must not depend on the machine's cores
@@ -37,7 +42,7 @@ def replay(trace: Batch, settings: Settings, progress: Callable[[float], None] =
     return recording.result()
 
 
-def _check_metrics(trace: Batch, settings: Settings) -> None:
+def check_metrics(trace: Batch, settings: Settings) -> None:
     metrics = trace["metric"].unique().to_pylist()
     found = ", ".join(sorted(metrics)[:12]) or "no readings at all"
     if not any(pool.load in metrics for pool in settings.every_pool):

@@ -1,6 +1,7 @@
 """Run the engine over recorded load, and score its warnings, advice and forecasts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,16 @@ from rich.progress import Progress
 from rich.table import Table
 
 from loadsel.errors import InputError
-from loadsel.replay.closed_loop import simulate
-from loadsel.replay.driver import replay
-from loadsel.replay.findings import findings_of
+from loadsel.replay.findings import Findings
+from loadsel.replay.runs import carry_out
 from loadsel.report.comparisons import Comparison, comparisons
+from loadsel.report.runs import Outcome, runs_report, side_by_side
 from loadsel.settings import Settings
-from loadsel_adapters.replay_files import write_replay
+from loadsel_adapters.replay_files import summary_of, write_index, write_replay
+from loadsel_daemon.cluster import cluster_option, job_map
 from loadsel_daemon.config import settings_options
-from loadsel_daemon.recordings import load_recording, recording_options
+from loadsel_daemon.recordings import recording_options
+from loadsel_daemon.sweeps import Planned, plan_runs
 
 
 @click.command(help=__doc__)
@@ -27,23 +30,58 @@ from loadsel_daemon.recordings import load_recording, recording_options
 )
 @click.option("--simulate", "simulated", is_flag=True, help="Also let the advice change a simulated fleet.")
 @click.option("--followed", default=0.8, show_default=True, help="The share of advice that it follows.")
+@click.option("--each-pool", is_flag=True, help="Replay each pool apart, with a model of its own.")
+@click.option(
+    "--sweep", multiple=True, metavar="SETTING=A,B", help="Replay with each of these values. Repeatable."
+)
+@cluster_option
 @settings_options(Settings)
-def command(out: Path, simulated: bool, followed: float, **options: Any) -> None:
+def command(
+    out: Path,
+    simulated: bool,
+    followed: float,
+    each_pool: bool,
+    sweep: tuple[str, ...],
+    cluster: str | None,
+    **options: Any,
+) -> None:
     if not 0 <= followed <= 1:
         raise InputError(f"followed: give a share from 0 to 1, not {followed:g}")
-    samples, config = load_recording(options)
     console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        result = replay(samples, config, _stage(bar, "Replaying"))
-        simulation = simulate(result, config, followed, _stage(bar, "Simulating")) if simulated else None
-    findings = findings_of(result, config, simulation)
-    out.mkdir(parents=True, exist_ok=True)
-    write_replay(out, findings)
-    for comparison in comparisons(findings).values():
+    bar = Progress(console=console, transient=True, disable=not console.is_terminal)
+    with job_map(cluster) as map_jobs:
+        planned = plan_runs(options, sweep, each_pool, followed if simulated else None)
+        runs = [each.run for each in planned]
+        with bar:
+            if each_pool or sweep:
+                results = bar.track(map_jobs(carry_out, runs), len(runs), description="Replaying")
+                tables = _write_many(out, planned, results)
+            else:
+                [findings] = map_jobs(
+                    carry_out if cluster else partial(carry_out, stage=partial(_stage, bar)), runs
+                )
+                tables = _write_one(out, findings)
+    for comparison in tables.values():
         _show(comparison)
-    if not findings.scores:
+    if "errors" not in tables:
         click.echo("The trace is too short to check any server's forecast.")
     click.echo(f"Results are in {out}; open {out / 'report.html'}")
+
+
+def _write_one(out: Path, findings: Findings) -> dict[str, Comparison]:
+    out.mkdir(parents=True, exist_ok=True)
+    write_replay(out, findings)
+    return comparisons(findings)
+
+
+def _write_many(out: Path, planned: list[Planned], results: Iterable[Findings]) -> dict[str, Comparison]:
+    outcomes, summaries = [], []
+    for number, (each, findings) in enumerate(zip(planned, results, strict=True), 1):
+        folder = each.folder(number)
+        outcomes.append(Outcome(each.label, folder, _write_one(out / folder, findings)))
+        summaries.append({"folder": folder, "pool": each.pool, "swept": each.swept} | summary_of(findings))
+    write_index(out, {"runs": summaries}, runs_report(outcomes))
+    return side_by_side(outcomes)
 
 
 def _stage(bar: Progress, name: str) -> Callable[[float], None]:
@@ -57,4 +95,4 @@ def _show(comparison: Comparison) -> None:
         table.add_column(heading, justify="right" if number else "left")
     for row in comparison.rows:
         table.add_row(*row)
-    Console(highlight=False).print(table, comparison.verdict + "\n")
+    Console(highlight=False, markup=False, emoji=False).print(table, comparison.verdict + "\n")

@@ -17,6 +17,7 @@ from loadsel.validation.study import PARTS, Study, validate
 from loadsel.validation.telemetry import Telemetry
 from loadsel_adapters.gene_sets import PUBLIC_ROOT, Readers, public_sets, sets_in
 from loadsel_adapters.tables import read_table
+from loadsel_daemon.cluster import cluster_option, job_map
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
@@ -51,6 +52,7 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
 @click.option("--seeds", type=click.IntRange(2), default=Study.seeds, help="Runs behind each interval.")
 @click.option("--restarts", type=click.IntRange(1), default=Study.restarts, help="Restarts of NMF.")
 @click.option("--seed", type=click.IntRange(0, 2**31), default=Study.seed, help="The first seed.")
+@cluster_option
 def command(
     out: Path,
     data: Path | None,
@@ -58,6 +60,7 @@ def command(
     mirror: str,
     names: tuple[str, ...],
     traces: tuple[tuple[Path, str], ...],
+    cluster: str | None,
     **options: Any,
 ) -> None:
     for plural in ("methods", "parts"):
@@ -66,10 +69,15 @@ def command(
     sets, left_out = _read(sets_in(data) if data else public_sets(mirror, cache), names)
     out.mkdir(parents=True, exist_ok=True)
     console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+    bar = Progress(console=console, transient=True, disable=not console.is_terminal)
+    with job_map(cluster) as map_jobs, bar:
         task = bar.add_task("Validating", total=1)
         results = validate(
-            Study(**options), sets, telemetry, progress=lambda share: bar.update(task, completed=share)
+            Study(**options),
+            sets,
+            telemetry,
+            map_jobs,
+            progress=lambda share: bar.update(task, completed=share),
         )
     results["left_out"] = left_out
     (out / "validation.json").write_text(json.dumps(results, allow_nan=False))
