@@ -133,8 +133,9 @@ class Forecaster:
 
 
 def _yesterday(past: Past, slots: Ints, origins: Ints, horizons: Ints, last: Floats) -> Floats:
-    """The reading a day before each target; or the last one, where that was a gap or an outage."""
+    """The reading a day before each target. For a gap or an outage: the day before, or the last value."""
     ahead = horizons[:, None]
     days = step_of(ahead * past.clock.step, DAY) + np.arange(2)[:, None, None]
     yesterday, before = past.read(slots, np.minimum(past.clock.days_before(origins + ahead, days), origins))
-    return np.where(yesterday >= np.fmin(before, last) / 2, yesterday, last)
+    before = np.where(np.isnan(before), last, before)
+    return np.where(yesterday >= np.minimum(before, last) / 2, yesterday, before)
