@@ -48,12 +48,21 @@ class Pool:
     limit: Floats  # the load that each can carry, allowing for learned head counts
     state: Ints
     silent: Mask
+    newcomer: Mask  # first seen after a silent one was last heard
     open_since: Ints  # when each last became able to take players
 
     @property
     def has_servers(self) -> bool:
         """Whether its series are servers that get advice of their own."""
         return not self.settings.totals and self.settings.kind != "session" and len(self.slots) > 0
+
+    @property
+    def running(self) -> int:
+        """The servers known to run side by side, so that none counts again through its replacement."""
+        if not self.has_servers:
+            return self.count.servers or 0
+        staying = self.state != DRAINING
+        return int(max((staying & ~self.silent).sum(), (staying & ~self.newcomer).sum()))
 
     @cached_property
     def is_open(self) -> Mask:
@@ -126,6 +135,7 @@ class Fleet:
                 ),
                 state=state[slots],
                 silent=silent[slots],
+                newcomer=roster.first_seen[slots] > heard[slots].min(where=silent[slots], initial=now),
                 open_since=self._open_since(slots),
             )
 

@@ -130,7 +130,8 @@ class Planner:
         if sizer.is_learning:
             plan.notes.append(Note("learning", "The pool will not shrink until it has more history."))
         before, sizer.last = sizer.last if plan.current is None else plan.current, desired
-        if desired != plan.current and not plan.paused:
+        only_holds = plan.blind and desired < (plan.current or 0)
+        if desired != plan.current and not plan.paused and not only_holds:
             within = 0 if desired > (before or 0) else None
             plan.actions.append(self.ledger.issue(now, pool, "scale", desired, reason, within=within))
         return replace(plan, desired=desired)

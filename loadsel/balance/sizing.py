@@ -100,9 +100,10 @@ class Sizer:
         if 0 <= now - self._slump_at < SLUMP_HOLD and not paused:
             sizes.append(self._slump)
         if pool.blind:
-            sizes.append(Size(max(held or 0, count.servers or 0), "The pool is blind, so it holds its size."))
+            sizes.append(Size(max(held or 0, pool.running), "The pool is blind, so it holds its size."))
         if self.is_learning and count.servers is not None and not paused:
-            sizes.append(Size(count.servers, "There is too little history to shrink on."))
+            kept = max(min(held or 0, count.servers), pool.running)
+            sizes.append(Size(kept, "There is too little history to shrink on."))
         if pool.settings.kind == "session":
             busy = f"{count.demand:,.0f} servers are allocated and {count.reserved:,} reserved"
             sizes.append(Size(session_floor(pool.settings, count), f"{busy}, and some must stay ready."))

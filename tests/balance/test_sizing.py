@@ -139,3 +139,17 @@ def test_a_restart_does_not_cut_the_wait_short():
     after.engine.planner.restore(before.engine.planner.state())
     after.now = before.now
     assert [after.play(minutes, all=450).desired for minutes in (5, 20)] == [10, 5]
+
+
+@pytest.mark.parametrize(("minutes", "crashed"), [(20, 10), (3, 1)], ids=["blind", "learning"])
+def test_replacing_crashed_servers_does_not_raise_the_size_again_and_again(minutes, crashed):
+    game, running = Game(), {f"old{number}": 50 for number in range(10)}
+    game.play(minutes, **running)
+    running = dict(list(running.items())[crashed:])
+    size = game.play(3, **running).desired  # the first replacements are booting
+    for minute in range(4):  # a scaler keeps as many running as it is told to
+        running |= {f"new{minute}-{number}": 0 for number in range(size - len(running))}
+        plan = game.play(**running)
+        size = plan.desired
+    assert (size, plan.blind) == (10, crashed == 10)
+    assert not (plan.blind and plan.actions), "to hold is not to scale down"
