@@ -11,6 +11,7 @@ from loadsel.arrays import Floats
 TRIED = np.linspace(0, 6, 97)
 CAUTIOUS = 2.5  # the margin until errors say otherwise
 FEWEST = 12  # judged forecasts, below which a pool is still learning
+CEILING = 1.5  # times the higher of the forecast and the record, as a leap leaves spreads wide for a while
 KEPT = 1 - 1 / 2048  # of the record, at each step
 
 
@@ -21,6 +22,10 @@ class Margin:
     unserved: Floats = field(default_factory=lambda: np.zeros(len(TRIED)))  # under each margin on trial
     demand: float = 0
     judged: int = 0
+    record: float = 0  # the highest total, fading
+
+    def see(self, actual: float) -> None:
+        self.record = float(np.fmax(KEPT * self.record, actual))
 
     def judge(self, actual: float, median: float, spread: float, capacity: float | None) -> None:
         """Servers come whole, which gives a small pool much of its margin for nothing."""
@@ -39,3 +44,8 @@ class Margin:
         learned = np.interp(-allowed, -self.unserved, TRIED) if self.unserved[0] > allowed else 0
         trust = self.judged / (self.judged + 2 * FEWEST)
         return float(trust * learned + (1 - trust) * CAUTIOUS)
+
+    def covering(self, median: Floats, spread: Floats, shortage: float) -> float:
+        """The load to provide for, given a forecast for each step ahead."""
+        covered = (median + self.spreads(shortage) * spread).max()
+        return float(np.minimum(covered, CEILING * max(median.max(), self.record)))

@@ -81,7 +81,8 @@ class Sizer:
         self._promised = {time: kept for time, kept in self._promised.items() if origin < time < due}
         self._promised[due] = (float(median[-1]), float(spread[-1]))
         self._sudden_low = min(SLUMP_SHARE * median[0], median[0] - SLUMP_SPREADS * spread[0])
-        if math.isfinite(covered := float((median + self.margin.spreads(settings.shortage) * spread).max())):
+        self.margin.see(actual)
+        if math.isfinite(covered := self.margin.covering(median, spread, settings.shortage)):
             self._forecast = _Expected(origin, float(median.max()), covered, float(spread[-1]))
 
     def demand(self, now: int, pool: Pool) -> float:

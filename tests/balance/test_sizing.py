@@ -153,3 +153,9 @@ def test_replacing_crashed_servers_does_not_raise_the_size_again_and_again(minut
         size = plan.desired
     assert (size, plan.blind) == (10, crashed == 10)
     assert not (plan.blind and plan.actions), "to hold is not to scale down"
+
+
+def test_a_leap_in_load_does_not_order_many_times_what_it_needs():
+    game = Game(totals=True)
+    game.play(20, all=1000)
+    assert 100 <= game.play(3, all=10_000).desired <= 200
