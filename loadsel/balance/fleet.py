@@ -177,7 +177,7 @@ class Fleet:
 
 def _counted(settings: PoolSettings, load: Floats, silent: Mask, state: Ints) -> tuple[Count, bool]:
     """The sum of a pool's series, and whether the pool is blind."""
-    if settings.kind == "session":  # a match that stops reporting has ended
+    if settings.kind == "session" and not settings.totals:  # a match that stops reporting has ended
         live = silent if silent.all() else ~silent
         return Count(float((load[live] > 0).sum()), None), bool(silent.all())
     servers = None if settings.totals else int((state != DRAINING).sum())

@@ -159,3 +159,7 @@ def test_a_leap_in_load_does_not_order_many_times_what_it_needs():
     game = Game(totals=True)
     game.play(20, all=1000)
     assert 100 <= game.play(3, all=10_000).desired <= 200
+
+
+def test_totals_of_a_session_pool_are_added_up():
+    assert Game(kind="session", totals=True, max_servers=100).play(east=100, west=50).desired == 150
