@@ -149,13 +149,14 @@ class Fleet:
         self._blind_since = dict(state["blind_since"])
 
     def _states(self, pins: Collection[str]) -> Ints:
-        latest, servers = self._buffer.latest, self._buffer.roster.servers
+        latest, roster = self._buffer.latest, self._buffer.roster
         state = np.fmax(latest.value[STATE], READY).astype(int)
         # A server that only says when it is booting must not count as booting for ever.
-        state[(state == BOOTING) & (latest.time[LOAD] > latest.time[STATE] + self._buffer.settings.boot)] = (
-            READY
-        )
-        pinned = np.array([servers[name] for name in pins if name in servers], int)
+        for slot in np.flatnonzero(state == BOOTING).tolist():
+            boot = self._buffer.settings.pool(roster.names[roster.pool_of[slot]]).boot
+            if latest.time[LOAD][slot] > latest.time[STATE][slot] + boot:
+                state[slot] = READY
+        pinned = np.array([roster.servers[name] for name in pins if name in roster.servers], int)
         state[pinned[state[pinned] == READY]] = PINNED
         return np.asarray(state)
 

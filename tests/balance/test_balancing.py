@@ -106,3 +106,9 @@ def test_advice_from_a_clock_that_ran_ahead_holds_nothing_up():
     ahead.play(a=10, b=120)
     game.engine.planner.restore(ahead.engine.planner.state())
     assert [move.issued < ahead.now for move in game.play(a=120, b=10).moves] == [True]
+
+
+def test_booting_lapses_after_the_boot_time_of_the_servers_own_pool():
+    game = Game(boot="1m", pools={"default": {"boot": "5m"}})
+    game.say("state", b="booting")
+    assert [weights(game.play(minutes, a=50, b=0))["b"] > 0 for minutes in (6, 1)] == [False, True]
