@@ -52,12 +52,14 @@ def plan_moves(
     order = np.lexsort((-excess, -over))
     sources = {int(i): int(excess[i]) for i in order[(excess[order] > 0) & ~resting[order]]}
     free = {int(i): int(room[i]) for i in np.flatnonzero(room)}
-    urgent = {i: int(over[i]) for i in sources if over[i] > 0}
+    unplaced = {int(i): int(over[i]) for i in order[over[order] > 0]}
+    urgent = {i: count for i, count in unplaced.items() if i in sources}
+    # Players who only wait for the budget, or for a rest to end, do fit somewhere.
+    transport(unplaced, dict(free), sum(unplaced.values()), barred)
     rest = {i: count - urgent.get(i, 0) for i, count in sources.items()}
     relief = transport(urgent, free, max(budget, 0), barred)
     players += relief + transport(rest, free, max(budget, 0) - relief.total(), barred)
-    spacious = [i for i, count in free.items() if count]
-    return Moves(players, {i: n for i, n in urgent.items() if n and all((i, j) in barred for j in spacious)})
+    return Moves(players, {i: count for i, count in unplaced.items() if count})
 
 
 def move_reason(pool: Pool, source: int, name: str, expected: float) -> str:

@@ -112,3 +112,10 @@ def test_booting_lapses_after_the_boot_time_of_the_servers_own_pool():
     game = Game(boot="1m", pools={"default": {"boot": "5m"}})
     game.say("state", b="booting")
     assert [weights(game.play(minutes, a=50, b=0))["b"] > 0 for minutes in (6, 1)] == [False, True]
+
+
+@pytest.mark.parametrize(("other", "fits"), [(95, False), (40, False), (0, True)])
+def test_fits_nowhere_depends_on_room_and_not_on_the_budget_or_a_standing_move(other, fits):
+    game = Game(moves=True)
+    said = [("fits_nowhere", "a") in notes(game.play(a=180, b=other)) for _ in range(3)]
+    assert said == [not fits] * 3
