@@ -34,6 +34,8 @@ async def _agones(request: web.Request) -> web.Response:
         if plan.blind:
             raise web.HTTPServiceUnavailable(text=f"pool: {pool!r:.80} is blind. {plan.notes[0].text}\n")
         replicas = plan.desired or 0
+        if any(note.code == "learning" for note in plan.notes):  # it may not know of all the Fleet's servers
+            replicas = bounded(settings, status.count, max(replicas, status.replicas))
     return web.json_response(review.answered(replicas))
 
 

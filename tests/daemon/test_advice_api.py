@@ -79,13 +79,22 @@ async def test_the_webhook_answers_while_the_engine_is_busy(daemon):
 async def test_a_chain_falls_back_for_an_unknown_blind_or_stale_pool(daemon):
     assert (await daemon.review("lobby")).status == 404
     await daemon.report(a=90, b=90)
-    assert await daemon.replicas(name="lobby", pool="eu/pvp") == 2
+    assert await daemon.replicas(name="lobby", pool="eu/pvp", replicas=1) == 2
     await daemon.wait(10 * MINUTE)
     assert (await daemon.review("eu/pvp")).status == 503
     assert await daemon.get("/v1/size", pool="eu/pvp") == {"pool": "eu/pvp", "desired": 2, "blind": True}
     daemon.now += HOUR
     assert (await daemon.review()).status == 503
     assert (await daemon.client.get("/v1/size", params={"pool": "eu/pvp"})).status == 503
+
+
+async def test_the_first_reports_of_an_elastic_pool_do_not_shrink_its_fleet(daemon):
+    await daemon.report(a=40)
+    assert await daemon.replicas(name="eu/pvp", replicas=50) == 50
+    for _ in range(20):
+        daemon.now += 45 * SECOND
+        await daemon.report(a=40)
+    assert await daemon.replicas(name="eu/pvp", replicas=50) == 1
 
 
 async def test_a_bad_review_names_the_field(daemon):
