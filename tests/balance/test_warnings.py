@@ -65,3 +65,12 @@ def test_breaches_that_ignore_load_teach_no_head_count(rate):
 def test_a_bad_limit_is_explained(limit):
     with pytest.raises(InputError, match=r"limit: .* as in tick_ms=50"):
         settings(limit=[limit])
+
+
+def test_a_short_rise_is_not_projected_over_days_but_a_near_breach_is_foreseen():
+    game, noise = Game(horizon=["10m", "4d"]), np.random.default_rng(0).normal(0, 1, 40)
+    # A straight line through either server's readings passes the capacity of 100 well within four days.
+    for minute, jitter in enumerate(noise):
+        game.play(far=40 + 0.2 * minute + jitter, near=58 + minute)
+    assert not any(warning.server == "far" for plan in game.plans for warning in plan.warnings)
+    assert [(w.server, 0 < w.within <= 10 * MINUTE) for w in game.plans[-1].warnings] == [("near", True)]
