@@ -54,6 +54,7 @@ class Sizer:
         self.margin = Margin()
         self.last: int | None = None  # the last size advised
         self._step = step
+        self._paused_at: int | None = None  # the size when a pause began
         self._sudden_low = 0.0  # a total under this at the next step would be a slump
         self._slump_at, self._slump = 0, Size(0, "")
         self._resumed = 0  # the size that was held before a restart, whose wait begins again
@@ -94,8 +95,9 @@ class Sizer:
     def size(self, now: int, pool: Pool, floor: int, paused: bool) -> Size:
         """The size before the bounds of `bounded`."""
         count, held = pool.count, self.last if self.last is not None else pool.count.servers
-        if paused and held is not None:
-            sizes = [Size(held, "Advice is paused.")]
+        self._paused_at = (self._paused_at or held) if paused else None
+        if self._paused_at is not None:
+            sizes = [Size(self._paused_at, "Advice is paused.")]
         else:
             sizes = [self._slowly(now, pool, self._needed(now, pool))]
         if 0 <= now - self._slump_at < SLUMP_HOLD and not paused:

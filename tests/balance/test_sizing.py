@@ -163,3 +163,11 @@ def test_a_leap_in_load_does_not_order_many_times_what_it_needs():
 
 def test_totals_of_a_session_pool_are_added_up():
     assert Game(kind="session", totals=True, max_servers=100).play(east=100, west=50).desired == 150
+
+
+def test_a_floor_that_ends_during_a_pause_does_not_linger():
+    game = Game(totals=True)
+    before = game.play(all=250).desired
+    floor = Floor("default", 40, game.now, game.now + 3 * MINUTE)
+    game.control(paused=frozenset({None}), floors=(floor,))
+    assert [game.play(2, all=250).desired for _ in range(2)] == [40, before]
