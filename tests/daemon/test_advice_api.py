@@ -78,7 +78,7 @@ async def test_the_webhook_answers_while_the_engine_is_busy(daemon):
 
 async def test_a_chain_falls_back_for_an_unknown_blind_or_stale_pool(daemon):
     assert (await daemon.review("lobby")).status == 404
-    await daemon.report(a=90, b=90)
+    await daemon.report(a=60, b=60)  # two servers' worth, with any margin
     assert await daemon.replicas(name="lobby", pool="eu/pvp", replicas=1) == 2
     await daemon.wait(10 * MINUTE)
     assert (await daemon.review("eu/pvp")).status == 503
