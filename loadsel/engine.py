@@ -19,7 +19,7 @@ from loadsel.settings import Settings
 from loadsel.snapshot import Snapshot
 from loadsel.telemetry.batch import CAPACITY, Batch
 from loadsel.telemetry.buffer import LOOKAHEAD, Buffer
-from loadsel.telemetry.planes import peak_of
+from loadsel.telemetry.planes import LOAD, peak_of
 from loadsel.telemetry.recent import Recent, recent_demand
 from loadsel.times import HOUR, SECOND
 
@@ -67,17 +67,15 @@ class Engine:
 
     def cycle(self, now: int) -> Snapshot:
         """Forecast whatever is new, then plan from the latest readings."""
-        affordable = self._catch_up_rows // max(1, len(self.buffer.roster.servers))
-        self._catch_up_rows = CATCH_UP_ROWS
-        for outlook in self.advance((now - self.grace) // self.settings.step, affordable):
+        for outlook in self.advance((now - self.grace) // self.settings.step, sparingly=True):
             self._outlook, self._recent = outlook, None
         assert self._outlook is not None
         return self._snapshot(now, self._outlook, self.plan(now, self._outlook))
 
-    def advance(self, step: int, most: int | None = None) -> Iterator[Outlook]:
+    def advance(self, step: int, sparingly: bool = False) -> Iterator[Outlook]:
         """Close the steps up to `step`, and forecast from each one that is new or was backfilled.
 
-        Only the last `most` are forecast from; by default, a whole block at least.
+        `sparingly` is for a caller that needs only the last outlook. Otherwise a whole block is given.
         """
         before = self.buffer.grid.newest
         step = step if before is None else max(step, before)
@@ -88,10 +86,7 @@ class Engine:
             self._backfilled = changed
             self.planner.head_counts.study_again()
         since, self._redo = first if self._redo is None else min(first, self._redo), None
-        if most is None:
-            most = max(self.block_steps, CATCH_UP_ROWS // max(1, len(self.buffer.roster.servers)))
-        most = max(1, min(CATCH_UP_STEPS, most))
-        yield from self._forecast(np.arange(max(since, step + 1 - most), step + 1))
+        yield from self._forecast(self._origins(since, step, sparingly))
         if first <= step and (first - 1) // self.block_steps != step // self.block_steps:
             gone = self.buffer.forget_departed(step * self.settings.step)
             self.forecaster.clear(gone)
@@ -130,6 +125,16 @@ class Engine:
         for pools, servers, *peaks in zip(totals, *tracks, strict=True):
             self.planner.observe(pools)
             yield Outlook(servers, pools, dict(zip(self._peaks, peaks, strict=True)))
+
+    def _origins(self, since: int, step: int, sparingly: bool) -> Ints:
+        grid, rows, self._catch_up_rows = self.buffer.grid, self._catch_up_rows, CATCH_UP_ROWS
+        affordable = min(CATCH_UP_STEPS, rows // max(1, len(self.buffer.roster.servers)))
+        most = max(1 if sparingly else self.block_steps, affordable)
+        origins = np.arange(max(since, step + 1 - most), step + 1)
+        if not sparingly:
+            return origins
+        is_silent = np.isnan(grid.read(LOAD, np.arange(grid.slots)[:, None], origins)).all(axis=0)
+        return np.asarray(origins[~is_silent | (origins == step)])
 
     def _forecast_servers(self) -> Ints:
         """The servers that have forecasts of their own: all but those of session pools."""

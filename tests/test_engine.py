@@ -33,3 +33,5 @@ def test_a_large_fleet_catches_up_on_few_steps_and_on_fewer_after_a_restart(monk
         assert engine.cycle(start + 101 * MINUTE).outlook.servers.origin == start + 100 * MINUTE
         counts.append(len(observed))
     assert counts == [1, 1 + 5]
+    engine.cycle(MONDAY + DAY + MINUTE)
+    assert len(observed) == 1 + 5 + 1  # and on none in which nothing was heard
