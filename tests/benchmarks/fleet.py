@@ -2,7 +2,8 @@
 
 The daemon's clock is in this script's hand, and moves on 15 s as soon as a report has been planned on. So one
 whole step, with its fold, forecast and checkpoint, takes under a minute, and a refit runs beside it. All the
-while one client asks for /metrics and another calls the Agones webhook. Give fleet sizes as arguments.
+while one client asks for /metrics and another calls the Agones webhook. Last comes a restart at the worst
+moment: after a kill with a whole step in the log. Give fleet sizes as arguments.
 """
 
 import json
@@ -16,6 +17,7 @@ import time
 import timeit
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +27,7 @@ from loadsel.telemetry.sheets import Sheet, usual_width
 from loadsel.times import DAY, HOUR, MINUTE, SECOND
 from loadsel_daemon.state.archive import Archive
 from loadsel_daemon.state.folder import Folder
-from tests.benchmarks.ingest import METRICS, json_lines
+from tests.benchmarks.ingest import METRICS, arrow, json_lines
 from tests.benchmarks.processes import loadsel_run, mebibytes
 from tests.support import LOADSEL, MONDAY, eventually, loadsel
 
@@ -68,10 +70,10 @@ def store_history(path, names, chance):
             archive.add(Sheet(first, first + width, servers, owners, metrics))
 
 
-def report(at, names, chance):
+def report(at, names, chance, encode=json_lines):
     numbers = chance.uniform(0, 500, (len(names), len(METRICS))).round(2)
     numbers[:, :1] = load_at([at], len(names), chance)
-    return [json_lines(at, names[n : n + 500], numbers[n : n + 500]) for n in range(0, len(names), 500)]
+    return [encode(at, names[n : n + 500], numbers[n : n + 500]) for n in range(0, len(names), 500)]
 
 
 def measure(size, scratch):
@@ -81,11 +83,9 @@ def measure(size, scratch):
     reports = [report(at, names, chance) for at in times]
     (clock := scratch / "clock").write_bytes(struct.pack("<q", NOW + 5 * SECOND))
     began, program = time.monotonic(), [LOADSEL[0], "-c", ON_OUR_CLOCK, clock]
-    with (
-        loadsel_run("--capacity", "100", folder=scratch, program=program) as server,
-        clock.open("r+b", 0) as hand,
-    ):
-        start_seconds, done = time.monotonic() - began, threading.Event()
+    run = partial(loadsel_run, "--capacity", "100", folder=scratch, program=program)
+    with run() as server, clock.open("r+b", 0) as hand:
+        done = threading.Event()
         memory, waits, cycled = [], {"/metrics": [], "/v1/agones": []}, [0]
 
         def probe(path, body, pause):
@@ -120,11 +120,27 @@ def measure(size, scratch):
         refit_seconds = server.cpu_seconds() - server.cpu_seconds(own=True)
         cores = own_seconds * SECOND / (times[-1] - times[0]) + refit_seconds * SECOND / DAY
         p99 = [1000 * np.quantile(found, 0.99) for found in waits.values()]
-        return start_seconds, cores, refit_seconds, max(memory), mebibytes(server.process.pid), *p99
+        figures = cores, refit_seconds, max(memory), mebibytes(server.process.pid), *p99
+        for at in range(times[-1] + EVERY, NOW + 2 * STEP, EVERY):
+            for body in report(at, names, chance, arrow):
+                server.request("/v1/samples", body)
+    clock.write_bytes(struct.pack("<q", NOW + 2 * STEP + 5 * SECOND))
+    began = time.monotonic()
+    with run() as server:
+        return *figures, time.monotonic() - began, server.cpu_seconds()
 
 
 def main():
-    columns = ["start s", "cores", "refit s", "peak MiB", "after MiB", "metrics ms", "webhook ms"]
+    columns = [
+        "cores",
+        "refit s",
+        "peak MiB",
+        "after MiB",
+        "metrics ms",
+        "webhook ms",
+        "restart s",
+        "its CPU s",
+    ]
     print("servers" + "".join(f"{column:>12}" for column in columns))
     for size in map(int, sys.argv[1:] or (20, 1000, 10_000)):
         with tempfile.TemporaryDirectory() as scratch:
