@@ -39,6 +39,13 @@ class Roster:
         """The slot of each sample, adding the servers and pools that are new."""
         times = np.asarray(batch["time"])
         slots = self._slots(batch["server"], self.servers)
+        if (
+            not len(batch["pool"].dictionary)
+            and slots.min(initial=0) > FREE
+            and (self.pool_of.take(slots) != FREE).all()
+        ):
+            self._hear(slots, times)  # as most reports are: from known servers that stay where they are
+            return slots
         pools = self._slots(batch["pool"], self.pools)
         present = np.append(self.pool_of, np.int32(FREE)).take(slots)
         if (unplaced := (pools == FREE) & (present == FREE)).any():
@@ -48,8 +55,7 @@ class Roster:
         if batch["server"].null_count:
             slots = np.where(slots == FREE, pools, slots)
 
-        np.minimum.at(self.first_seen, slots, times)
-        np.maximum.at(self.last_seen, slots, times)
+        self._hear(slots, times)
         moved = np.flatnonzero((pools != FREE) & (pools != present))
         # A server's newest word on its pool wins, so that a backfill cannot move it back.
         moved = moved[(times[moved] == self.last_seen[slots[moved]]) | (self.pool_of[slots[moved]] == FREE)]
@@ -89,6 +95,10 @@ class Roster:
             setattr(self, name, state[name])
         self.servers = {self.names[slot]: slot for slot in np.flatnonzero(self.is_server).tolist()}
         self.pools = {self.names[slot]: slot for slot in np.flatnonzero(self.is_pool).tolist()}
+
+    def _hear(self, slots: Ints, times: Ints) -> None:
+        np.minimum.at(self.first_seen, slots, times)
+        np.maximum.at(self.last_seen, slots, times)
 
     def _slots(self, names: pa.DictionaryArray, known: dict[str, int]) -> Ints:
         if not len(names.dictionary):

@@ -57,7 +57,7 @@ def batch_from_rows(rows: pa.Table, settings: Settings, now: int | None = None) 
 
     return make_batch(
         server=for_each_sample(server),
-        metric=pa.DictionaryArray.from_arrays(metric, pa.array(list(metrics)), safe=False),
+        metric=pa.DictionaryArray.from_arrays(metric, pa.array(list(metrics), pa.string()), safe=False),
         time=np.tile(times, len(metrics))[cells],
         value=values[cells],
         kind=kinds.repeat(len(rows))[cells],
@@ -68,7 +68,7 @@ def batch_from_rows(rows: pa.Table, settings: Settings, now: int | None = None) 
 
 def row_times(rows: pa.Table, now: int | None = None) -> Ints:
     """The time of each row, from timestamps, Unix seconds or RFC 3339 text."""
-    column = rows[TIMESTAMP] if TIMESTAMP in rows.column_names else pa.nulls(len(rows))
+    column = rows[TIMESTAMP] if _has(rows, TIMESTAMP) else pa.nulls(len(rows))
     advice = "give Unix seconds, or RFC 3339 as in 2026-03-01T18:00:00Z"
     if _is_number(column.type):
         seconds = column.cast(_FLOAT, safe=False).to_numpy()
@@ -89,13 +89,17 @@ def row_times(rows: pa.Table, now: int | None = None) -> Ints:
     return np.asarray(times.fill_null(now) if times.null_count else times)
 
 
+def _has(rows: pa.Table, name: str) -> bool:
+    return bool(rows.schema.get_all_field_indices(name))  # listing the names costs more with each column
+
+
 def _is_number(kind: pa.DataType) -> bool:
     return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind))
 
 
 def _label(rows: pa.Table, name: str) -> pa.ChunkedArray | None:
     """A column as text, with null for empty cells."""
-    if name not in rows.column_names:
+    if not _has(rows, name):
         return None
     try:
         text = rows[name].cast(pa.string())
