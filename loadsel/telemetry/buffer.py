@@ -113,6 +113,8 @@ class Buffer:
     def forget_departed(self, now: int) -> Ints:
         """Free the slots of servers that are long gone, and say which they were."""
         last_seen = self.roster.last_seen.copy()
+        for samples in self.unfolded.parts:  # after the clock went back, these may be far ahead of it
+            np.maximum.at(self.roster.kept_until, samples.slot, now)
         gone = self.roster.forget_departed(now, self._patience, max(self._patience, WEEK))
         if len(gone):
             last_step = step_of(int(last_seen[gone].max()), self.settings.step)

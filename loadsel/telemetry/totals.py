@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from loadsel.arrays import Floats, Ints, carried_forward, run_starts
+from loadsel.arrays import Floats, Ints, Mask, carried_forward, run_starts
 from loadsel.settings import Settings
 from loadsel.telemetry.cells import Cells
 from loadsel.telemetry.grid import Grid
 from loadsel.telemetry.planes import LOAD
 from loadsel.telemetry.roster import NEVER, Roster
+from loadsel.times import step_of
 
 CARRY = 3  # steps for which a silent server's last load still counts
 _CELLS_AT_ONCE = 1 << 20  # bounds the memory after a long backfill
@@ -50,23 +51,29 @@ class Totals:
         settings = self._settings.pool(self._roster.names[pool])
         counts_sessions = settings.kind == "session" and not settings.totals
         width = max(4 * CARRY, _CELLS_AT_ONCE // len(members))
+        joined = step_of(self._roster.first_seen[members, None], self._settings.step)
+        joined = np.where(joined > joined.min(), joined, NEVER)  # the founders replace nobody
         for first in range(since, end, width):
             steps = np.arange(first - CARRY, min(first + width, end))
-            total = pool_total(self._demand(members[:, None], steps), counts_sessions)
+            is_new = joined >= steps[:-CARRY]
+            total = pool_total(self._demand(members[:, None], steps), counts_sessions, is_new)
             steps, slots = steps[CARRY:], np.full(len(total), pool)
             cells = Cells(LOAD, -1, slots, steps, total, np.zeros_like(slots)).rows(~np.isnan(total))
             taken = self._grid.write(LOAD, cells.slots, cells.steps, cells.values, cells.steps > keep_until)
             yield cells.rows(~taken)
 
 
-def pool_total(demand: Floats, counts_sessions: bool) -> Floats:
+def pool_total(demand: Floats, counts_sessions: bool, is_new: Mask | bool = False) -> Floats:
     """The total at each step after the first `CARRY`, from demand by server and step.
 
     It is NaN where over half of the load is silent: a crash must not look like falling demand.
+    The load of new servers is taken off what is carried for silent ones, which they may have replaced.
     """
     unheard = np.isnan(demand[:, CARRY:]).all(axis=0)
     if counts_sessions:  # a match that stops reporting has ended
         return np.where(unheard, np.nan, (demand[:, CARRY:] > 0).sum(axis=0))
     expected = np.nansum(carried_forward(demand, CARRY)[:, CARRY:], axis=0, dtype=np.float64)
     heard = np.nansum(demand[:, CARRY:], axis=0, dtype=np.float64)
+    arrived = np.nansum(demand[:, CARRY:], axis=0, dtype=np.float64, where=is_new)
+    expected = np.maximum(heard, expected - arrived)
     return np.where(unheard | (2 * heard < expected), np.nan, expected)

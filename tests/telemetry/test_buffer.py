@@ -102,6 +102,23 @@ def test_a_pool_total_counts_a_silent_server_for_a_while_and_is_unknown_when_bli
     assert cells(buffer, "default", 6) == close_to([40, 40, 40, 40, 30, NAN])
 
 
+def test_a_server_that_is_replaced_does_not_count_twice():
+    stays, leaves = series([50] * 8, MINUTE, "stays"), series([30] * 3, MINUTE, "leaves")
+    buffer = filled(stays, leaves, series([NAN] * 3 + [20] + [40] * 4, MINUTE, "comes"), steps=8)
+    assert cells(buffer, "default", 8) == [80, 80, 80, 80, 90, 90, 90, 90]
+
+
+def test_an_open_sample_keeps_its_server_while_the_clock_is_back():
+    buffer = filled(readings(MONDAY + MINUTE, early=7), steps=0)
+    buffer.resume(now := MONDAY - 24 * HOUR)
+    for name in "abc":
+        buffer.add(readings(now := now + 2 * HOUR, **{name: 1}))
+        buffer.fold(now // MINUTE)
+        buffer.forget_departed(now)
+    buffer.fold(FIRST)
+    assert [row["server"] for row in history_of(buffer).to_pylist() if row["players"] == 7] == ["early"]
+
+
 def test_each_pool_has_its_own_load_metric():
     batch = make_batch(
         server=["a", "a", "b", "b"],
