@@ -38,6 +38,8 @@ def status_page(
         actions=overview.actions(),
         problems=overview.problems(),
         pools=overview.pools(),
+        # A session pool's load is a count of servers.
+        adds_up=all(pool.load == settings.load and pool.kind != "session" for pool in settings.every_pool),
         servers=servers,
         server_count=server_count,
         chart=partial(_chart, snapshot),

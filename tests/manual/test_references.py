@@ -13,9 +13,7 @@ from loadsel_daemon.config import Config
 from loadsel_daemon.service import Service
 from tests.manual.pages import PAGES, ROOT, anchors, blocks, commands, prose, spans, words
 
-# Flags and paths of Dask, Helm, Prometheus and other programs that pages mention in passing.
-OTHERS_FLAGS = {"--host", "--nthreads"}
-OTHERS_PATHS = set()
+OTHERS_FLAGS = {"--host", "--nthreads"}  # of other programs, which pages mention in passing
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -74,7 +72,7 @@ def test_endpoints_exist_and_are_all_named():
                 named.add(path[0])
         named.update(re.findall(r":9480(/[\w/]*)", page.read_text()))
     folders = {name for name in named if name.endswith("/") and any(p.startswith(name) for p in paths)}
-    assert not named - paths - folders - OTHERS_PATHS
+    assert not named - paths - folders
     assert not {path for path in paths - named if path.rpartition("/")[0] + "/" not in folders - {"/"}}
 
 

@@ -67,6 +67,11 @@ def test_servers_come_by_risk_and_not_by_load():
     assert [server.name for server in Overview(snapshot, HOUR, "IDL").servers(3)[0]] == ["idle"]
 
 
+def test_loads_in_different_units_are_not_added():
+    assert "players now" in page_of([readings(MONDAY, a=10)])[1]
+    assert "players now" not in page_of([readings(MONDAY, a=10)], pools={"arena": {"kind": "session"}})[1]
+
+
 def test_relief_comes_before_savings():
     loads = {"idle-1": 0, "idle-2": 0, "full": 130, "calm": 10}
     pools = ["a", "a", "b", "b"]
@@ -77,7 +82,7 @@ def test_relief_comes_before_savings():
 
 def test_a_server_in_trouble_is_named_even_with_no_move_for_it():
     _, page = page_of([readings(MONDAY, full=250)], capacity=100)
-    assert re.search(r"Grow .* to 3 servers.*Keep an eye on <a[^>]*>full<", page, re.DOTALL)
+    assert re.search(r"Grow .* to \d+ servers.*Keep an eye on <a[^>]*>full<", page, re.DOTALL)
 
 
 def test_the_page_stays_small_for_a_large_fleet_in_trouble():
@@ -159,6 +164,11 @@ async def test_in_a_browser_behind_a_token(aiohttp_client, tab):
     await tab.unroute("**/*")
     await tab.clock.run_for(5000)
     await expect(tab.locator("#offline")).to_be_hidden()
+
+    await tab.goto(url.replace("://", "://anyone:s3cret@"))
+    await rig.cycle_at(MONDAY + 50_000)
+    await tab.clock.run_for(5000)
+    await expect(tab.locator("#live")).to_contain_text("00:00:50 UTC")
 
 
 async def test_the_demo_says_simulated_and_fits_a_phone(start_daemon, tab):

@@ -9,7 +9,7 @@ let timer, newest = 0;
 function address(query = {}) {
   const find = form.elements.find.value.trim();
   const search = String(new URLSearchParams(find ? { find, ...query } : query));
-  return location.origin + location.pathname + (search && "?" + search);
+  return location.pathname + (search && "?" + search);
 }
 
 async function refresh() {
@@ -17,7 +17,9 @@ async function refresh() {
   const turn = ++newest;
   let fresh;
   try {
-    const response = await fetch(address(token ? { token } : {}), { signal: AbortSignal.timeout(PATIENCE_MS) });
+    // With the origin spelled out, as fetch refuses to inherit a user and password from the page's address.
+    const url = location.origin + address(token ? { token } : {});
+    const response = await fetch(url, { signal: AbortSignal.timeout(PATIENCE_MS) });
     fresh = new DOMParser().parseFromString(await response.text(), "text/html").querySelector("#live");
   } catch {
     // The banner says so, and the next turn tries again.
