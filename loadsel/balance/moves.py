@@ -10,6 +10,7 @@ from loadsel.arrays import Floats, Mask
 from loadsel.balance.fleet import DRAINING, PINNED, READY, Pool
 from loadsel.balance.plan import Action
 from loadsel.balance.transport import Route, transport
+from loadsel.balance.wording import counted, format_number
 
 
 class Moves(NamedTuple):
@@ -64,10 +65,9 @@ def plan_moves(
 
 def move_reason(pool: Pool, source: int, name: str, expected: float) -> str:
     load, limit = pool.load[source], pool.limit[source]
+    players, over = counted(load, "player"), f"over its limit of {format_number(limit)}"
     if load > limit:
-        return f"{name} has {load:,.0f} players, over its limit of {limit:,.0f}."
+        return f"{name} has {players}, {over}."
     if expected > limit:
-        return (
-            f"{name} has {load:,.0f} players and may reach {expected:,.0f}, over its limit of {limit:,.0f}."
-        )
-    return f"{name} is draining, and still has {load:,.0f} players."
+        return f"{name} has {players} and may reach {format_number(expected)}, {over}."
+    return f"{name} is draining, and still has {players}."

@@ -17,6 +17,7 @@ from loadsel.balance.moves import move_reason, plan_moves
 from loadsel.balance.outlook import Outlook, growth
 from loadsel.balance.plan import Breach, Note, PoolPlan
 from loadsel.balance.sizing import Sizer, bounded, choose_drains, lead_steps
+from loadsel.balance.wording import counted
 from loadsel.forecast.track import Forecast
 from loadsel.telemetry.buffer import Buffer
 
@@ -161,8 +162,9 @@ class Planner:
         drain = choose_drains(
             pool, plan.desired, demand, lambda i: self.ledger.is_draining(pool.name, names[i])
         )
+        needed = counted(plan.desired, "server")
         for i in np.flatnonzero(drain):
-            reason = f"The pool needs {plan.desired:,} servers, and {names[i]} is among its emptiest."
+            reason = f"The pool needs {needed}, and {names[i]} is among its emptiest."
             plan.actions.append(
                 self.ledger.issue(now, pool, "drain", round(pool.load[i]), reason, server=names[i])
             )
@@ -178,7 +180,7 @@ class Planner:
             route = {"server": names[source], "destination": names[destination]}
             plan.actions.append(self.ledger.issue(now, pool, "move", players, reason, within=within, **route))
         for source, players in moves.unplaced.items():
-            text = f"An excess of {players:,} players on {names[source]} fits nowhere."
+            text = f"An excess of {counted(players, 'player')} on {names[source]} fits nowhere."
             plan.notes.append(Note("fits_nowhere", text, names[source]))
 
 
@@ -186,4 +188,4 @@ def _why_blind(pool: Pool) -> str:
     if pool.silent.all():
         return "Nothing in the pool is reporting its load, so it will not shrink."
     silent = f"{pool.silent.sum():,} of {len(pool.silent):,} servers"
-    return f"{silent}, with over half of the pool's load, are silent, so it will not shrink."
+    return f"Over half of the pool's load is silent, on {silent}, so it will not shrink."

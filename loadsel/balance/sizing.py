@@ -10,6 +10,7 @@ import numpy as np
 from loadsel.arrays import Floats, Mask, State
 from loadsel.balance.fleet import DRAINING, PINNED, Count, Pool
 from loadsel.balance.margin import FEWEST, Margin
+from loadsel.balance.wording import counted, format_number
 from loadsel.settings import PoolSettings
 from loadsel.times import MINUTE, format_duration, step_of
 
@@ -108,7 +109,7 @@ class Sizer:
             kept = max(min(held or 0, count.servers), pool.running)
             sizes.append(Size(kept, "There is too little history to shrink on."))
         if pool.settings.kind == "session":
-            busy = f"{count.demand:,.0f} servers are allocated and {count.reserved:,} reserved"
+            busy = f"The pool has {counted(count.demand, 'server')} allocated and {count.reserved:,} reserved"
             sizes.append(Size(session_floor(pool.settings, count), f"{busy}, and some must stay ready."))
         elif pool.has_servers:
             sizes.append(Size(int((pool.state == PINNED).sum()), "That many servers are pinned."))
@@ -135,16 +136,16 @@ class Sizer:
         assert pool.capacity
         self._capacity = pool.capacity
         demand, latest = self.demand(now, pool), pool.count.demand
-        reason = f"Load is {latest:,.0f}"
+        reason = f"Load is {format_number(latest)}"
         if demand > latest:
             lead = format_duration(lead_steps(pool.settings, self._step) * self._step)
-            reason += f", and is forecast to be up to {self._forecast.median:,.0f} within {lead}"
-            reason += f", or {demand:,.0f} with the margin"
+            reason += f", and is forecast to be up to {format_number(self._forecast.median)} within {lead}"
+            reason += f", or {format_number(demand)} with the margin"
         servers = math.ceil(demand / pool.capacity - 1e-9) + pool.count.reserved
         if self._wanted and servers < self._wanted[0][1]:
             roomy = math.ceil((demand + DEADBAND * self._forecast.spread) / pool.capacity - 1e-9)
             servers = min(self._wanted[0][1], roomy + pool.count.reserved)
-        return Size(servers, f"{reason}. A server carries {pool.capacity:,.6g}.")
+        return Size(servers, f"{reason}. A server carries {format_number(pool.capacity)}.")
 
     def _slowly(self, now: int, pool: Pool, needed: Size) -> Size:
         wanted = self._wanted

@@ -2,12 +2,13 @@
 
 from typing import NamedTuple
 
+from loadsel.balance.wording import format_number
 from loadsel.replay.alerts import AlertScore
 from loadsel.replay.closed_loop.balancing import Balancing
 from loadsel.replay.closed_loop.scaling import Scaling
 from loadsel.replay.findings import Findings
 from loadsel.replay.scores import Score
-from loadsel.report.page import format_number, format_percent
+from loadsel.report.page import format_percent
 from loadsel.times import SECOND, format_duration
 
 

@@ -5,19 +5,13 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from loadsel.balance.wording import counted, format_number
 from loadsel.times import format_duration, format_time
 
 
 def render_page(template: str, title: str, **values: object) -> str:
     """Fill in a template. All text is escaped, except `Markup` such as charts."""
     return _environment().get_template(template).render(title=title, **values)
-
-
-def format_number(value: float | None) -> str:
-    """Three significant digits, or all the whole ones. A dash stands for an unknown value."""
-    if value is None or not math.isfinite(value):
-        return "\N{EN DASH}"
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 def format_percent(share: float | None, digits: int = 1) -> str:
@@ -36,4 +30,5 @@ def _environment() -> Environment:
     environment.filters.update(
         number=format_number, percent=format_percent, duration=format_duration, time=format_time
     )
+    environment.globals.update(counted=counted)
     return environment

@@ -1,0 +1,23 @@
+import pytest
+
+from loadsel.balance.wording import counted
+from tests.balance.driving import Game
+
+
+@pytest.mark.parametrize(
+    ("count", "text"), [(0, "0 players"), (0.4, "0.4 players"), (1.0, "1 player"), (1234.4, "1,234 players")]
+)
+def test_counts_read_as_english(count, text):
+    assert counted(count, "player") == text
+
+
+def test_a_pool_of_one_needs_one_server():
+    [drain] = Game(drains=True).play(30, a=5, b=1).drains
+    assert drain.reason == "The pool needs 1 server, and b is among its emptiest."
+
+
+@pytest.mark.parametrize(("load", "capacity", "shown"), [(0.4, 0.8, "0.8"), (412, 497.8333, "498")])
+def test_figures_have_three_digits(load, capacity, shown):
+    [scale] = Game(totals=True, capacity=capacity).play(all=load).actions
+    assert scale.reason.startswith(f"Load is {load}")
+    assert scale.reason.endswith(f"A server carries {shown}.")
