@@ -36,13 +36,13 @@ class Ledger:
         key, lasts = (pool.name, kind, server, destination), pool.settings.cooldown
         if kind == "move":  # it is never renewed, so that one that was not followed comes back with a new id
             if (last := self._moves.get(pool.name, {}).get(key)) and now < last.expires:
-                return last._replace(amount=amount)
+                return last._replace(amount=amount, reason=reason)
         elif (
             (last := self._standing.get(key))
             and last.issued <= now
             and (kind == "drain" or last.amount == amount)
         ):
-            return last._replace(amount=amount, expires=now + lasts)
+            return last._replace(amount=amount, expires=now + lasts, reason=reason)
         name = blake2b(repr((key, amount, now)).encode(), digest_size=8).hexdigest()
         deadline = now + (lasts if within is None else min(within, lasts))
         action = Action(name, *key, amount, now, deadline, now + lasts, reason)

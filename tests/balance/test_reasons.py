@@ -21,3 +21,14 @@ def test_figures_have_three_digits(load, capacity, shown):
     [scale] = Game(totals=True, capacity=capacity).play(all=load).actions
     assert scale.reason.startswith(f"Load is {load}")
     assert scale.reason.endswith(f"A server carries {shown}.")
+
+
+def test_a_standing_action_keeps_its_id_and_gives_the_latest_figures():
+    game = Game(moves=True, move_budget=0.5)
+    [first], [later] = (game.play(a=load, b=10).moves for load in (130, 115))
+    assert (later.id, later.reason) == (first.id, "a has 115 players, over its limit of 100.")
+
+    game = Game(totals=True, max_servers=4)
+    [first], [later] = (game.play(all=load).actions for load in (900, 950))
+    assert (later.id, later.reason[:11]) == (first.id, "Load is 950")
+    assert game.snapshot.decisions == (first,), "the log keeps what was issued"
