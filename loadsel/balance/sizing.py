@@ -137,7 +137,9 @@ class Sizer:
         self._capacity = pool.capacity
         demand, latest = self.demand(now, pool), pool.count.demand
         reason = f"Load is {format_number(latest)}"
-        if demand > latest:
+        if demand > latest and not self.margin.judged:
+            reason += f", or {format_number(demand)} with a margin for the lack of history"
+        elif demand > latest:
             lead = format_duration(lead_steps(pool.settings, self._step) * self._step)
             reason += f", and is forecast to be up to {format_number(self._forecast.median)} within {lead}"
             reason += f", or {format_number(demand)} with the margin"

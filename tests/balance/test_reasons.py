@@ -32,3 +32,11 @@ def test_a_standing_action_keeps_its_id_and_gives_the_latest_figures():
     [first], [later] = (game.play(all=load).actions for load in (900, 950))
     assert (later.id, later.reason[:11]) == (first.id, "Load is 950")
     assert game.snapshot.decisions == (first,), "the log keeps what was issued"
+
+
+def test_a_reason_cites_a_forecast_only_once_one_has_been_checked():
+    game = Game(totals=True)
+    [scale] = game.play(all=250).actions
+    assert scale.reason.startswith("Load is 250, or 375 with a margin for the lack of history.")
+    *_, plan = (game.play(all=250 + 20 * minute) for minute in range(10))
+    assert "is forecast to be up to" in plan.actions[0].reason
