@@ -77,6 +77,12 @@ def _pool_metrics(plans: list[PoolPlan]) -> Iterator[Metric]:
         ((plan.pool, plan.current) for plan in plans if plan.current is not None),
     )
     yield gauges(
+        "pool_load",
+        "The pool's latest total load, queue included; for a session pool, its allocated servers.",
+        ["pool"],
+        ((plan.pool, plan.load) for plan in plans),
+    )
+    yield gauges(
         "pool_blind",
         "1 while over half of the pool's load is silent.",
         ["pool"],

@@ -54,9 +54,12 @@ def fleet() -> Dashboard:
             },
         ).span(8),
         chart(
-            "Forecast for $horizon later, by pool",
-            "The median of each pool's total load.",
-            {"{{pool}}": f"max by (pool) ({pool_median})"},
+            "Load and forecast by pool",
+            "A forecast is drawn when it was made. A session pool's load is its allocated servers.",
+            {
+                "{{pool}}": f"max by (pool) (loadsel_pool_load{{{pools}}})",
+                "{{pool}}, $horizon later": f"max by (pool) ({pool_median})",
+            },
         ).span(8),
         chart(
             "Servers by pool",

@@ -50,6 +50,7 @@ class PoolPlan:
     paused: bool
     desired: int | None = None  # None for a pool that is not sized
     current: int | None = None  # booting servers included, draining ones not; None if unknown
+    load: float | None = None  # the latest total; for a session pool, its allocated servers
     capacity: float | None = None  # of a typical server
     servers: list[str] = field(default_factory=list)  # those that get advice of their own
     limits: Floats = field(default_factory=lambda: np.empty(0))  # the load that each can carry, or NaN

@@ -104,7 +104,8 @@ class Planner:
 
     def _plan_pool(self, now: int, pool: Pool, prospects: Prospects | None) -> PoolPlan:
         paused = self.controls.pauses(pool.name)
-        plan = PoolPlan(pool.name, pool.blind, paused, current=pool.count.servers, capacity=pool.capacity)
+        load, current, _ = pool.count
+        plan = PoolPlan(pool.name, pool.blind, paused, current=current, load=load, capacity=pool.capacity)
         if pool.blind:
             plan.notes.append(Note("blind", _why_blind(pool)))
         if paused:

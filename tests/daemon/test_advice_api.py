@@ -114,6 +114,13 @@ async def test_advice_is_served_as_json_and_as_metrics(daemon):
         assert f"\nloadsel_{name}{{" in page
 
 
+async def test_a_pool_of_any_kind_exports_its_load(daemon):
+    await daemon.review(allocated=7)
+    await daemon.report(a=110, b=10)
+    lines = (await (await daemon.client.get("/metrics")).text()).splitlines()
+    assert {'loadsel_pool_load{pool="arena"} 7.0', 'loadsel_pool_load{pool="eu/pvp"} 120.0'} <= set(lines)
+
+
 async def test_controls_act_at_once_and_can_be_undone(daemon):
     await daemon.report(a=110, b=10)
 
