@@ -60,6 +60,14 @@ def test_settings_files_load(page):
         Config.checked(tomllib.loads(block))
 
 
+def test_settings_and_metrics_have_their_tables_in_one_page():
+    def listed_in(pattern):
+        return {page.name for page in PAGES if re.search(rf"(?m)^\| `{pattern}\b", page.read_text())}
+
+    assert listed_in("shrink_after") == {"settings.md"}
+    assert listed_in("(loadsel_)?pool_desired_servers") == {"metrics.md"}
+
+
 def test_endpoints_exist_and_are_all_named():
     routes = {(r.method, r.resource.canonical) for r in build_app(Service(Config())).router.routes()}
     paths, named = {path for _, path in routes}, set()
