@@ -18,20 +18,11 @@ from loadsel.telemetry.rows import POOL, SERVER, TIMESTAMP, UTC_TIME
 from loadsel.telemetry.sheets import (
     Sheet,
     namings,
-    overlaid,
     row_keys,
     row_names,
     sheet_from_planes,
     usual_width,
 )
-
-
-def history_of(buffer: Buffer) -> pa.Table:
-    """One row for each server and step that has a reading, open steps included."""
-    unfolded = buffer.preview()
-    sheets = list(overlaid(held_sheets(buffer), unfolded))
-    schema = trace_schema((name for sheet in sheets for name in sheet.metrics), buffer.settings)
-    return pa.Table.from_batches([trace_of(sheet, schema, buffer.settings) for sheet in sheets], schema)
 
 
 def held_sheets(buffer: Buffer) -> Iterator[Sheet]:

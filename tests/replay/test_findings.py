@@ -13,6 +13,7 @@ from loadsel.replay.alerts import score_alerts
 from loadsel.replay.closed_loop import Simulation, simulate
 from loadsel.replay.closed_loop.balancing import Balancing
 from loadsel.replay.closed_loop.players import Demand, Players
+from loadsel.replay.closed_loop.scaling import compare_scaling
 from loadsel.replay.driver import replay
 from loadsel.replay.findings import findings_of
 from loadsel.report.replay import replay_report
@@ -114,3 +115,13 @@ def test_simulating_adds_findings_and_changes_no_file(rows, tmp_path):
     assert static["shortage"] == 0
     assert ours["idle_server_hours"] < static["idle_server_hours"]
     assert "Agones-style buffer" in (tmp_path / "simulated" / "report.html").read_text()
+
+
+def test_idle_hours_do_not_depend_on_a_step_shorter_than_the_traces_spacing():
+    def idle_hours(step):
+        config = settings(step=step, horizon=["15m"], capacity=100, totals=True, refit_every="7d")
+        result = replay(series([50] * 23 + [250], 15 * MINUTE), config)
+        return {row.policy: row.idle_server_hours for row in compare_scaling(result, config, 1)}
+
+    fine, coarse = (idle_hours(step)["Static peak capacity"] for step in ("5m", "15m"))
+    assert fine == pytest.approx(coarse, rel=0.05)

@@ -85,7 +85,7 @@ def test_remote_write_polling_and_scraping_agree(start_daemon, program, tmp_path
             assert [row["tick_seconds_mean"], row["tick_seconds_p95"]] == pytest.approx([0.02, 0.095])
             assert "Traceback" not in daemon.log
         checked = loadsel("check", "--prometheus", address, "--preset", "cpburnz")
-    assert (checked.returncode, checked.stdout.splitlines()[1]) == (0, "Pool eu: 1 servers, 2 players")
+    assert (checked.returncode, checked.stdout.splitlines()[1]) == (0, "Pool eu: 1 server, 2 players")
 
 
 def test_backfill_crosses_the_limit_of_11000_points(start_daemon, program, tmp_path):

@@ -1,6 +1,7 @@
 from collections import defaultdict
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,13 +9,22 @@ from hypothesis import strategies as st
 from loadsel.telemetry import unfolded
 from loadsel.telemetry.batch import COUNTER, make_batch
 from loadsel.telemetry.buffer import Buffer
-from loadsel.telemetry.history import history_of
+from loadsel.telemetry.history import held_sheets, trace_of, trace_schema
 from loadsel.telemetry.planes import LOAD
+from loadsel.telemetry.sheets import overlaid
 from loadsel.times import HOUR, MINUTE, SECOND, step_of
 from tests.support import MONDAY, readings, series, settings
 
 FIRST = MONDAY // MINUTE + 1
 NAN = np.nan
+
+
+def history_of(buffer):
+    """One row for each server and step that has a reading, open steps included."""
+    unfolded = buffer.preview()
+    sheets = list(overlaid(held_sheets(buffer), unfolded))
+    schema = trace_schema((name for sheet in sheets for name in sheet.metrics), buffer.settings)
+    return pa.Table.from_batches([trace_of(sheet, schema, buffer.settings) for sheet in sheets], schema)
 
 
 def filled(*batches, steps, **values):

@@ -8,6 +8,7 @@ from typing import Any
 import click
 import pyarrow as pa
 
+from loadsel.balance.wording import counted
 from loadsel.settings import DEFAULT_POOL
 from loadsel.telemetry.batch import SCHEMA
 from loadsel.times import parse_duration
@@ -76,7 +77,7 @@ class _Report:
             name = self._config.pool(pool).load
             load = metrics.pop(name, {})
             has_load |= bool(load)
-            _line(f"Pool {pool}: {len(servers)} servers, {sum(load.values()):g} {name}")
+            _line(f"Pool {pool}: {counted(len(servers), 'server')}, {sum(load.values()):g} {name}")
             lists = {
                 "Servers": [f"{server} ({load[server]:g})" for server in servers if server in load],
                 f"With no {name}": [server for server in servers if server not in load],

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from loadsel.balance.wording import counted
 from loadsel.settings import Settings
 from loadsel.simulation import SimulatedFleet
 from loadsel.snapshot import Snapshot
@@ -48,7 +49,7 @@ async def _simulate(service: Service) -> None:
 
 def _advice(snapshot: Snapshot) -> list[str]:
     return [
-        f"pool {plan.pool}: run {plan.desired} servers, and send most logins to "
+        f"pool {plan.pool}: run {counted(plan.desired or 0, 'server')}, and send most logins to "
         + plan.servers[int(plan.admission.argmax())]
         + "".join(f"; move {move.amount} from {move.server} to {move.destination}" for move in plan.moves)
         for plan in snapshot.plans

@@ -107,6 +107,9 @@ def _pools(result: Replay, settings: Settings, followed: float) -> Iterator[_Poo
         demand = on_grid(grid, times_of(totals[name], "origin"), totals[name]["load"])
         if np.isnan(demand[1:]).all():
             continue
+        # In a trace with fewer readings than steps, each reading stands until the next is due.
+        spacing = np.diff(np.flatnonzero(~np.isnan(demand)), prepend=-1)
+        demand = carried_forward(demand, int(np.median(spacing)) - 1)
         columns = ("capacity", "desired", "current")
         capacity, desired, recorded = (carried_forward(on_grid(grid, times, sizes[c])) for c in columns)
         applied = np.random.default_rng(settings.seed).random(len(grid)) < followed
