@@ -1,4 +1,4 @@
-"""Who may call: holders of the token if there is one, and never a web page from elsewhere."""
+"""Who may call: holders of a token if there is one, and never a web page from elsewhere."""
 
 import base64
 import hmac
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from ipaddress import ip_address
+from itertools import product
 from urllib.parse import urlsplit
 
 from aiohttp import web
@@ -13,8 +14,10 @@ from aiohttp.typedefs import Handler
 
 from loadsel_daemon.handling import SERVICE
 from loadsel_daemon.refusals import RefusalError
+from loadsel_daemon.server_settings import ServerSettings
 
 PROBES = ("/healthz", "/readyz")
+SCALER_PATHS = ("/v1/agones", "/v1/size")
 TOKEN_PARAMETERS = ("token", "p")  # Influx 1 senders put their password in `p`
 
 
@@ -26,8 +29,8 @@ async def check_access(request: web.Request, handler: Handler) -> web.StreamResp
     if request.method not in ("GET", "HEAD") and _is_from_another_site(request):
         raise RefusalError(403, "origin", "Origin: a web page from another origin may not send to loadsel")
     if config.token:
-        expected = config.token.get_secret_value().encode()
-        if not any(hmac.compare_digest(offer, expected) for offer in _offered_tokens(request)):
+        pairs = product(_offered_tokens(request), _tokens_for(request.path, config))
+        if not any(hmac.compare_digest(*pair) for pair in pairs):
             raise RefusalError(401, "token", "token: send it as 'Authorization: Bearer TOKEN' or as ?token=")
     elif not config.allow_anonymous and not _is_beyond_dns(request.host, config.address[0]):
         raise RefusalError(403, "host", "Host: use localhost or an IP address, or give loadsel a --token")
@@ -37,6 +40,11 @@ async def check_access(request: web.Request, handler: Handler) -> web.StreamResp
 async def add_safety_headers(request: web.Request, response: web.StreamResponse) -> None:
     response.headers.setdefault("X-Content-Type-Options", "nosniff")
     response.headers.setdefault("Referrer-Policy", "same-origin")  # the address may hold the token
+
+
+def _tokens_for(path: str, settings: ServerSettings) -> list[bytes]:
+    tokens = (settings.token, settings.scaler_token if path in SCALER_PATHS else None)
+    return [token.get_secret_value().encode() for token in tokens if token]
 
 
 def _offered_tokens(request: web.Request) -> Iterator[bytes]:

@@ -15,6 +15,9 @@ class ServerSettings(Section):
     token: SecretStr | None = Field(
         None, description="The secret that callers must give. LOADSEL_TOKEN keeps it out of the process list."
     )
+    scaler_token: SecretStr | None = Field(
+        None, description="A second secret, which opens only /v1/agones and /v1/size."
+    )
     allow_anonymous: bool = Field(False, description="Serve beyond loopback with no token.")
     tls_cert: Path | None = Field(None, description="Serve HTTPS with this PEM certificate chain.")
     tls_key: Path | None = Field(None, description="The certificate's key, if it is in a file of its own.")
@@ -32,7 +35,7 @@ class ServerSettings(Section):
             raise ValueError("give a folder, as in /var/lib/loadsel")
         return folder
 
-    @field_validator("token", mode="before")
+    @field_validator("token", "scaler_token", mode="before")
     @classmethod
     def _check_token(cls, token: object) -> object:
         """Pydantic's own message would quote the value."""
@@ -46,6 +49,12 @@ class ServerSettings(Section):
     def _check_tls(self) -> Self:
         if self.tls_key and not self.tls_cert:
             raise ValueError("tls_cert: give the certificate that goes with tls_key")
+        return self
+
+    @model_validator(mode="after")
+    def _check_tokens_differ(self) -> Self:
+        if self.scaler_token and self.scaler_token == self.token:
+            raise ValueError("scaler_token: give one that differs from token, which opens every path")
         return self
 
     @property

@@ -1,5 +1,5 @@
 # Sizes the Fleet `arena` from loadsel's pool of that name, whose kind must be "session".
-# Agones can send no header, so the token goes in the URL:
+# Agones can send no header, so a token goes in the URL. Many can read that, so it is the scaler token:
 #   envsubst < deploy/scalers/agones.yaml | kubectl apply -f -
 apiVersion: autoscaling.agones.dev/v1
 kind: FleetAutoscaler
@@ -13,7 +13,7 @@ spec:
       - id: loadsel
         type: Webhook
         webhook:
-          url: http://loadsel.loadsel.svc:9480/v1/agones?pool=arena&token=${LOADSEL_TOKEN}
+          url: http://loadsel.loadsel.svc:9480/v1/agones?pool=arena&token=${LOADSEL_SCALER_TOKEN}
       # Takes over whenever loadsel does not answer with 200.
       - id: fallback
         type: Buffer

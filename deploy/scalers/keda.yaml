@@ -1,12 +1,12 @@
 # Sizes the Deployment `lobby` from loadsel's pool of that name.
-# The Secret `loadsel` must be in the Deployment's namespace.
+# The Deployment's namespace needs a Secret `loadsel` that holds the scaler token.
 apiVersion: keda.sh/v1alpha1
 kind: TriggerAuthentication
 metadata:
   name: loadsel
 spec:
   secretTargetRef:
-    - {parameter: token, name: loadsel, key: token}
+    - {parameter: token, name: loadsel, key: scaler-token}
 ---
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject

@@ -45,6 +45,23 @@ async def test_only_the_probes_need_no_token(aiohttp_client):
     assert open_paths == {"/healthz", "/readyz"}
 
 
+async def test_the_scaler_token_opens_only_the_scalers_endpoints(aiohttp_client):
+    rig = await Rig(aiohttp_client).start(token=TOKEN, scaler_token="for-scalers")
+    routes = {(route.method, route.resource.canonical) for route in rig.client.app.router.routes()}
+
+    async def opened_by(token):
+        answers = [(path, await rig.client.request(m, path, params={"token": token})) for m, path in routes]
+        return {path for path, answer in answers if answer.status != 401} - {"/healthz", "/readyz"}
+
+    assert await opened_by("for-scalers") == {"/v1/agones", "/v1/size"} < await opened_by(TOKEN)
+    assert not await opened_by("")
+
+
+def test_the_two_tokens_must_differ():
+    with pytest.raises(InputError, match=r"^scaler_token: give one that differs"):
+        Config.checked({"token": TOKEN, "scaler_token": TOKEN})
+
+
 @pytest.mark.parametrize(
     ("headers", "status"),
     [
@@ -69,9 +86,10 @@ def test_listening_beyond_loopback_needs_a_token_or_a_flag():
 
 
 @pytest.mark.parametrize("token", ["", " ", 123456789])
-def test_a_bad_token_is_refused_without_being_quoted(token):
-    with pytest.raises(InputError, match=r"^token: give text") as refusal:
-        Config.checked({"token": token})
+@pytest.mark.parametrize("field", ["token", "scaler_token"])
+def test_a_bad_token_is_refused_without_being_quoted(field, token):
+    with pytest.raises(InputError, match=rf"^{field}: give text") as refusal:
+        Config.checked({field: token})
     assert "123456789" not in str(refusal.value)
 
 

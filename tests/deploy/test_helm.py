@@ -25,9 +25,9 @@ def pod_of(chart):
     return chart["Deployment"]["spec"]["template"]
 
 
-def token_source(chart):
+def token_source(chart, name="LOADSEL_TOKEN"):
     variables = {variable["name"]: variable for variable in pod_of(chart)["spec"]["containers"][0]["env"]}
-    return variables["LOADSEL_TOKEN"]["valueFrom"]["secretKeyRef"]
+    return variables[name]["valueFrom"]["secretKeyRef"]
 
 
 def test_the_chart_passes_lint(program):
@@ -54,10 +54,13 @@ def test_the_pod_is_confined_and_its_parts_refer_to_each_other(render):
     assert credentials == token_source(chart) == {"name": "loadsel-eu", "key": "token"}
 
 
-def test_each_install_has_a_token_of_its_own(render):
-    first, second = (base64.b64decode(render(IMAGE)["Secret"]["data"]["token"]) for _ in range(2))
-    assert first != second
-    assert len(first) == 32
+def test_each_install_has_two_tokens_of_its_own(render):
+    tokens = {
+        base64.b64decode(chart["Secret"]["data"][token_source(chart, name)["key"]])
+        for chart in (render(IMAGE), render(IMAGE))
+        for name in ("LOADSEL_TOKEN", "LOADSEL_SCALER_TOKEN")
+    }
+    assert list(map(len, tokens)) == [32] * 4
 
 
 def test_an_existing_secret_and_claim_are_used(render):

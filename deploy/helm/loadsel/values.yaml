@@ -13,8 +13,9 @@ settings: ""
 env: []
 
 token:
-  # A Secret with the key `token`. If empty, the chart makes a random token, and keeps it across upgrades.
-  # Tools that only render the chart, such as Argo CD, would make a new one each time, so set this there.
+  # A Secret with the key `token`, and `scaler-token` for Agones and KEDA.
+  # If empty, the chart makes both at random, and keeps them across upgrades.
+  # Tools that only render the chart, such as Argo CD, would make new ones each time, so set this there.
   existingSecret: ""
 
 persistence:

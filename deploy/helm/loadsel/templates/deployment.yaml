@@ -38,6 +38,9 @@ spec:
             - name: LOADSEL_TOKEN
               valueFrom:
                 secretKeyRef: {name: {{ include "loadsel.secret" . | quote }}, key: token}
+            - name: LOADSEL_SCALER_TOKEN
+              valueFrom:
+                secretKeyRef: {name: {{ include "loadsel.secret" . | quote }}, key: scaler-token, optional: true}
             {{- with .Values.env }}
             {{- toYaml . | nindent 12 }}
             {{- end }}

@@ -6,4 +6,5 @@ metadata:
   {{- include "loadsel.metadata" . | nindent 2 }}
 data:
   token: {{ dig "data" "token" (randAlphaNum 32 | b64enc) $earlier | quote }}
+  scaler-token: {{ dig "data" "scaler-token" (randAlphaNum 32 | b64enc) $earlier | quote }}
 {{- end }}
