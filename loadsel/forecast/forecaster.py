@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from loadsel.arrays import Floats, Ints, Mask, State
+from loadsel.arrays import Floats, Ints, Mask, State, grown
 from loadsel.forecast.cells import Reader
 from loadsel.forecast.clock import Clock
 from loadsel.forecast.events import Calendar
@@ -13,7 +13,7 @@ from loadsel.forecast.features import ROWS_AT_ONCE, describe
 from loadsel.forecast.model import Model
 from loadsel.forecast.past import Past, unknown
 from loadsel.forecast.refit import RefitJob
-from loadsel.forecast.sampling import draw
+from loadsel.forecast.sampling import draw, history_steps
 from loadsel.forecast.scorecard import METHODS
 from loadsel.forecast.signals import signal_features
 from loadsel.forecast.track import Forecast, Guesses, Track
@@ -24,6 +24,7 @@ from loadsel.times import DAY, step_of
 
 FIRST_REFIT = 16  # steps of history
 DRIFT_REFITS = 4  # at most, in the time between two scheduled ones
+UNHASHED = -1
 
 
 class Forecaster:
@@ -35,6 +36,7 @@ class Forecaster:
         self._demand = self._past(buffer.demand, lead=self._lead)
         self._tracks: list[Track] = []
         self._history_at_refit = 0
+        self._hashes: Ints = np.empty(0, np.int64)  # of names, by slot
 
     def track(self, horizons: list[int], read: Reader | None = None) -> Track:
         """Start a stream of forecasts, so many steps ahead, of demand or of whatever `read` gives."""
@@ -74,6 +76,7 @@ class Forecaster:
         self.model, self._history_at_refit = model, self._history()
 
     def clear(self, slots: Ints) -> None:
+        self._hashes[slots[slots < len(self._hashes)]] = UNHASHED
         for track in self._tracks:
             track.clear(slots)
 
@@ -88,8 +91,7 @@ class Forecaster:
                 track.restore(state["tracks"][str(index)])
 
     def _history(self) -> int:
-        grid = self._buffer.grid
-        return 0 if grid.newest is None or grid.oldest is None else min(grid.newest - grid.oldest, grid.depth)
+        return history_steps(self._buffer, most=self._buffer.grid.depth)
 
     def _guesses(self, track: Track, slots: Ints, origins: Ints, observed: Floats) -> Guesses:
         shape = (len(slots), len(track.horizons))
@@ -118,10 +120,15 @@ class Forecaster:
             pool_of=lambda slots: buffer.roster.pool_of[slots],
             phase=lambda slots, steps: buffer.grid.read(PHASE, slots, steps),
             lead=lead,
-            stagger=lambda slots: np.array(
-                [zlib.crc32(buffer.roster.names[s].encode()) for s in slots.tolist()]
-            ),
+            stagger=self._name_hashes,
         )
+
+    def _name_hashes(self, slots: Ints) -> Ints:
+        names = self._buffer.roster.names
+        self._hashes = grown(self._hashes, len(names), UNHASHED)
+        new = np.unique(slots[self._hashes[slots] == UNHASHED])
+        self._hashes[new] = [zlib.crc32(names[slot].encode()) for slot in new.tolist()]
+        return np.asarray(self._hashes[slots])
 
     def _lead(self, slots: Ints, steps: Ints) -> Floats:
         grid = self._buffer.grid

@@ -35,12 +35,17 @@ class Sample:
     population: float  # about how many rows the whole history holds
 
 
+def history_steps(buffer: Buffer, most: int) -> int:
+    grid = buffer.grid
+    return 0 if grid.newest is None or grid.oldest is None else min(grid.newest - grid.oldest, most)
+
+
 def draw(buffer: Buffer, past: Past, horizons: Ints) -> Sample | None:
     """A sample of the buffer as it is now, or None while there is too little history."""
     grid, roster = buffer.grid, buffer.roster
-    if grid.newest is None or grid.oldest is None or grid.newest == grid.oldest:
+    span = history_steps(buffer, most=buffer.settings.retention // buffer.settings.step)
+    if grid.newest is None or not span:
         return None
-    span = min(grid.newest - grid.oldest, buffer.settings.retention // buffer.settings.step)
     random = np.random.default_rng([buffer.settings.seed, grid.newest])
     # By name, since slots depend on the order of arrival.
     series = np.array([slot for known in (roster.servers, roster.pools) for _, slot in sorted(known.items())])
