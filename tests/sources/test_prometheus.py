@@ -89,6 +89,18 @@ async def test_a_scrape_that_is_stored_after_the_poll_gives_its_rate_at_the_next
     assert rates == [(MONDAY, 20), (MONDAY + POLL, 20)]
 
 
+async def test_a_counter_with_no_up_series_has_a_steady_rate_between_rare_samples():
+    def every_30s(query, times):
+        samples = [(time, time - (time + 200) % (2 * POLL)) for time in times]
+        if query.startswith("timestamp("):
+            found = series("", [(time, sampled / 1000) for time, sampled in samples])
+            return [found] if "ticks" in query else []
+        return [series("ticks", [(time, sampled // 50) for time, sampled in samples])]
+
+    rates = await polled(every_30s, *range(MONDAY, MONDAY + 6 * POLL, POLL))
+    assert {rate for _, rate in rates} == {20}
+
+
 async def test_an_outage_is_logged_once_and_filled_in(caplog):
     failures, lost, batches = [], [0], asyncio.Queue()
 

@@ -117,13 +117,15 @@ def test_backfill_crosses_the_limit_of_11000_points(start_daemon, program, tmp_p
     assert "parse error" in refused.stderr
 
 
-def test_rates_are_steady_when_steps_are_shorter_than_scrapes(program, tmp_path):
+@pytest.mark.parametrize("has_up", [True, False])
+def test_rates_are_steady_when_steps_are_shorter_than_scrapes(program, tmp_path, has_up):
     end = int(time.time()) // 60 * 60 - 600
     target, scrapes = '{job="a.b+c",instance="a"}', range(end - 1207, end, 60)
     metrics = {
         "robust_player_count": lambda _: 5,
         "robust_server_curtick": lambda s: 30 * s,
-        "up": lambda _: 1,
+        "robust_net_sent_bytes": lambda s: 2 * s,
+        "up" if has_up else "other": lambda _: 1,
     }
     store(program, tmp_path, [f"{name}{target} {at(s)} {s}" for name, at in metrics.items() for s in scrapes])
     with prometheus(program, tmp_path, {}) as address:

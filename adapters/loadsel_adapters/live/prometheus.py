@@ -16,7 +16,7 @@ from loadsel.telemetry.batch import Batch
 from loadsel.times import MINUTE, SECOND, step_of
 from loadsel_adapters.live.fetching import SourceError, TooMuchError, fetch
 from loadsel_adapters.live.range_results import histories_in
-from loadsel_adapters.live.scrape_times import at_scrape_times, scrape_times_query
+from loadsel_adapters.live.scrape_times import at_scrape_times
 from loadsel_adapters.live.settings import PrometheusSettings, without_secrets
 from loadsel_adapters.mapping.mapper import COMPLETE, Mapped, Mapper, Mapping
 from loadsel_adapters.mapping.series import History, readings_of
@@ -79,8 +79,7 @@ class Prometheus:
                 kind = counters if self._router.counts_up(series) else gauges
                 kind.append((series, time[time <= end], value[time <= end]))
         fetched = sum(len(time) for _, time, _ in gauges + counters)
-        if query := scrape_times_query(counters):
-            counters = await asyncio.to_thread(at_scrape_times, counters, await self._range("", query, span))
+        counters = await at_scrape_times(counters, lambda query: self._range("", query, span))
         batch, dropped = await asyncio.to_thread(self.mapper.map, readings_of(gauges + counters), now)
         return Mapped(_on_grid(batch, start, resolution), dropped), fetched
 
