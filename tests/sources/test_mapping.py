@@ -93,6 +93,22 @@ def test_a_histogram_gives_its_mean_and_tail(kind):
     assert source.latest("a") == pytest.approx({"tick_mean": 0.012, "tick_p95": 0.030})
 
 
+@pytest.mark.parametrize("cpus", [("cpu0", "cpu1", "cpu-total"), ("cpu0", "cpu1"), ("cpu-total",)])
+def test_telegrafs_cores_are_not_added_to_their_total(cpus):
+    source, usage = Source("influx"), {"cpu0": 20, "cpu1": 60, "cpu-total": 40}
+    source.lines("".join(f"cpu,cpu={cpu},host=a usage_user={usage[cpu]}\n" for cpu in cpus).encode(), tick(0))
+    assert source.latest("a") == {"cpu_usage_user": 40}
+
+
+def test_cpu_times_add_up_unless_their_total_is_among_them():
+    source, times = Source("influx"), {"cpu0": 20, "cpu1": 60, "cpu-total": 80}
+    lines = [f"cpu,cpu={cpu},host=a time_user={time}\n" for cpu, time in times.items()]
+    lines += [f"docker_container_cpu,cpu={cpu},host=a usage_total={time}\n" for cpu, time in times.items()]
+    lines += [f"busy,cpu={cpu},host=a value={times[cpu]}\n" for cpu in ("cpu0", "cpu1")]
+    source.lines("".join(lines).encode(), tick(0))
+    assert source.latest("a") == {"cpu_time_user": 80, "docker_container_cpu_usage_total": 80, "busy": 80}
+
+
 def test_a_type_that_comes_late_does_not_mix_counts_with_rates():
     source = Source(WRITE)
     source.send([world("x", 0, 9000, "sent_bytes")])

@@ -33,6 +33,9 @@ class Combine(IntEnum):
     HISTOGRAM = 3
 
 
+# Telegraf sends `cpu=cpu-total` beside the cores. It is the mean of their shares, and the sum of their times.
+_OVER_CORES = {"cpu_usage_": Combine.MEAN, "cpu_time_": Combine.MAX, "docker_container_cpu_": Combine.MAX}
+
 SIGNAL, LOAD, PROXY, HOST = range(4)  # the roles of a series; the last two are shared
 
 
@@ -108,6 +111,9 @@ class Router:
             return NO_SERVER
         if "quantile" in labels:
             treatment = treatment._replace(combine=Combine.MAX)
+        elif labels.get("cpu", "").startswith("cpu") and "combine" not in rule.model_fields_set:
+            ways = (way for prefix, way in _OVER_CORES.items() if name.startswith(prefix))
+            treatment = treatment._replace(combine=next(ways, treatment.combine))
         if metric == SLOTS and place.takes_slots:
             metric = CAPACITY
         role, zone, source = HOST if rule.host_wide else SIGNAL, None, place.source
