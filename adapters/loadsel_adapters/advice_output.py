@@ -80,7 +80,7 @@ def _pool_metrics(plans: list[PoolPlan]) -> Iterator[Metric]:
         "pool_load",
         "The pool's latest total load, queue included; for a session pool, its allocated servers.",
         ["pool"],
-        ((plan.pool, plan.load) for plan in plans),
+        ((plan.pool, plan.load) for plan in plans if plan.load is not None),
     )
     yield gauges(
         "pool_blind",

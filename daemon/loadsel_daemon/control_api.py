@@ -10,7 +10,7 @@ from pydantic_core import from_json
 
 from loadsel.balance.controls import Controls, Floor
 from loadsel.errors import InputError
-from loadsel.settings import Name, Section
+from loadsel.settings import DEFAULT_POOL, Name, Section
 from loadsel.times import SECOND
 from loadsel_adapters.advice_output import action_json, controls_json
 from loadsel_daemon.handling import SERVICE, read_body
@@ -134,15 +134,16 @@ async def _fields(request: web.Request, kind: type[Fields]) -> Fields:
 
 
 async def _check_pool(service: Service, pool: str) -> None:
-    roster = service.engine.buffer.roster
-    await service.on_engine(lambda: _check_known("pool", pool, {*roster.pools, *service.config.pools}))
+    heard = await service.on_engine(lambda: [*service.engine.buffer.roster.pools])
+    _check_known("pool", pool, {*(heard or [DEFAULT_POOL]), *service.config.pools})
 
 
 def _check_known(field: str, name: str, known: Collection[str]) -> None:
     """A misspelt name must not pass for a control that is in force."""
     if name not in known:
         some = ", ".join(sorted(known)[:5]) or "none yet"
-        raise InputError(f"{field}: there is no {name!r:.80}; known ones include {some}")
+        fix = "send its load, or name it in the settings" if field == "pool" else "send its load"
+        raise InputError(f"{field}: there is no {name!r:.80}; {fix}. Known ones include {some}")
 
 
 async def _change(request: web.Request, change: Callable[[Controls], Controls]) -> web.Response:

@@ -34,7 +34,7 @@ async def _agones(request: web.Request) -> web.Response:
         if plan.blind:
             raise web.HTTPServiceUnavailable(text=f"pool: {pool!r:.80} is blind. {plan.notes[0].text}\n")
         replicas = plan.desired or 0
-        if any(note.code == "learning" for note in plan.notes):  # it may not know of all the Fleet's servers
+        if plan.is_lower_bound:
             replicas = bounded(settings, status.count, max(replicas, status.replicas))
     return web.json_response(review.answered(replicas))
 
@@ -42,7 +42,9 @@ async def _agones(request: web.Request) -> web.Response:
 @routes.get("/v1/size")
 async def _size(request: web.Request) -> web.Response:
     plan = _sized_plan(request.app[SERVICE], request.query.get("pool", "default"))
-    return web.json_response({"pool": plan.pool, "desired": plan.desired, "blind": plan.blind})
+    # KEDA does not say how many replicas run, but keeps them all while a trigger finds no number.
+    sizes = {"desired": None if plan.is_lower_bound else plan.desired, "at_least": plan.desired}
+    return web.json_response({"pool": plan.pool, **sizes, "blind": plan.blind})
 
 
 def _session_size(service: Service, pool: str, count: Count) -> int:
@@ -50,7 +52,7 @@ def _session_size(service: Service, pool: str, count: Count) -> int:
     snapshot, settings = _fresh_snapshot(service), service.config.pool(pool)
     plan = snapshot.plan_of.get(pool)
     size = (plan and plan.desired) or 0
-    if plan is None or plan.blind:  # no plan has seen these counts yet, so there is no ground to shrink
+    if plan is None or plan.is_lower_bound:
         size = max(size, count.servers or 0)
     return bounded(settings, count, max(size, session_floor(settings, count)))
 

@@ -27,12 +27,22 @@ spec:
       behavior:
         scaleDown:
           stabilizationWindowSeconds: 0 # loadsel has already waited for shrink_after
+  # The higher one counts. `desired` is null while loadsel has no ground to shrink on, so its fallback holds.
   triggers:
     - type: metrics-api
       metricType: AverageValue
       metadata:
         url: http://loadsel.loadsel.svc:9480/v1/size?pool=lobby
         valueLocation: desired
+        targetValue: "1"
+        authMode: bearer
+      authenticationRef:
+        name: loadsel
+    - type: metrics-api
+      metricType: AverageValue
+      metadata:
+        url: http://loadsel.loadsel.svc:9480/v1/size?pool=lobby
+        valueLocation: at_least
         targetValue: "1"
         authMode: bearer
       authenticationRef:

@@ -33,8 +33,8 @@ def _size_rules(pool: Pool, plan: PoolPlan, earlier: Sequence[PoolPlan]) -> Rule
     most = max(settings.max_servers or math.inf, math.ceil(busy))
     yield "a persistent pool has no size", settings.kind != "persistent"
     yield "the size is within its bounds", settings.min_servers <= desired <= most
-    if desired < most and not plan.paused:
-        carried = desired * (pool.capacity or 0)
+    if desired < most and pool.capacity and not plan.paused:
+        carried = desired * pool.capacity
         yield "the size covers the latest reading", carried >= pool.count.demand * (1 - 1e-6)
     if settings.kind == "session":
         yield "a session pool keeps servers ready", desired >= min(busy + settings.min_ready, most)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from loadsel.arrays import State
+from loadsel.settings import Settings
 
 
 class Floor(NamedTuple):
@@ -22,10 +23,14 @@ class Controls:
     def pauses(self, pool: str) -> bool:
         return pool in self.paused or None in self.paused
 
-    def floor(self, pool: str, now: int, boot: int) -> int:
-        """A floor applies one boot early, so that its servers are ready when it starts."""
-        in_force = (f.servers for f in self.floors if f.pool == pool and f.start - boot <= now < f.end)
-        return max(in_force, default=0)
+    def floors_at(self, now: int, settings: Settings) -> dict[str, int]:
+        """The highest of each pool. A floor applies one boot early, so that its servers are ready in time."""
+        highest: dict[str, int] = {}
+        for name, servers, start, end in self.floors:
+            pool = settings.pool(name)
+            if start - pool.boot <= now < end and pool.kind != "persistent":
+                highest[name] = max(servers, highest.get(name, 0))
+        return highest
 
     def state(self) -> State:
         floors = [list(floor) for floor in self.floors]

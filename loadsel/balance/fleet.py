@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -38,7 +38,6 @@ class Pool:
     """The arrays cover the servers that have not departed."""
 
     name: str
-    slot: int
     settings: PoolSettings
     count: Count
     blind: bool
@@ -50,6 +49,14 @@ class Pool:
     silent: Mask
     newcomer: Mask  # first seen after a silent one was last heard
     open_since: Ints  # when each last became able to take players
+
+    @classmethod
+    def unheard(cls, name: str, settings: PoolSettings) -> Self:
+        """One that has sent no load."""
+        ints, floats, mask = (np.empty(0, kind) for kind in (np.int64, float, bool))
+        return cls(
+            name, settings, Count(0, None), False, ints, floats, floats, floats, ints, mask, mask, ints
+        )
 
     @property
     def has_servers(self) -> bool:
@@ -123,7 +130,6 @@ class Fleet:
             capacities = np.where(reported >= 0, reported, settings.capacity or np.nan)
             yield Pool(
                 name=name,
-                slot=slot,
                 settings=settings,
                 count=count,
                 blind=blind,

@@ -60,6 +60,11 @@ class PoolPlan:
     notes: list[Note] = field(default_factory=list)
 
     @property
+    def is_lower_bound(self) -> bool:
+        """Whether the size is no ground to shrink on, for a scaler that runs more servers than it says."""
+        return any(note.code in ("blind", "learning", "no_capacity") for note in self.notes)
+
+    @property
     def moves(self) -> list[Action]:
         return [action for action in self.actions if action.kind == "move"]
 

@@ -16,7 +16,7 @@ from loadsel.balance.limits import Limited, limited_metrics
 from loadsel.balance.moves import move_reason, plan_moves
 from loadsel.balance.outlook import Outlook, growth
 from loadsel.balance.plan import Breach, Note, PoolPlan
-from loadsel.balance.sizing import Sizer, bounded, choose_drains, lead_steps
+from loadsel.balance.sizing import FLOOR_REASON, Sizer, bounded, choose_drains, lead_steps
 from loadsel.balance.wording import counted
 from loadsel.forecast.track import Forecast
 from loadsel.telemetry.buffer import Buffer
@@ -57,8 +57,13 @@ class Planner:
         self.pools = list(self._fleet.pools(now, self.head_counts.by_slot(), self.controls.pins))
         self.limited = limited_metrics(self._buffer, self.pools, outlook)
         prospects = self._prospects(now, outlook) if self.limited else None
-        planned = (pool for pool in self.pools if pool.capacity or pool.settings.limits)
-        plans = [self._plan_pool(now, pool, prospects) for pool in planned]
+        floors = self.controls.floors_at(now, self._buffer.settings)
+        planned = (
+            pool for pool in self.pools if pool.capacity or pool.settings.limits or pool.name in floors
+        )
+        plans = [self._plan_pool(now, pool, floors.get(pool.name, 0), prospects) for pool in planned]
+        unheard = floors.keys() - {pool.name for pool in self.pools}
+        plans += [self._plan_unheard(now, name, floors[name]) for name in sorted(unheard)]
         self.ledger.close(
             [action for plan in plans for action in plan.actions], {plan.pool for plan in plans}
         )
@@ -102,7 +107,7 @@ class Planner:
         change = growth(outlook.servers, len(self._buffer.roster), self._admission.window)
         return Prospects(self._lookout.warnings(now, self.limited), change)
 
-    def _plan_pool(self, now: int, pool: Pool, prospects: Prospects | None) -> PoolPlan:
+    def _plan_pool(self, now: int, pool: Pool, floor: int, prospects: Prospects | None) -> PoolPlan:
         paused = self.controls.pauses(pool.name)
         load, current, _ = pool.count
         plan = PoolPlan(pool.name, pool.blind, paused, current=current, load=load, capacity=pool.capacity)
@@ -112,15 +117,26 @@ class Planner:
             plan.notes.append(Note("paused", "The operator has paused the advice."))
         if not pool.capacity:
             plan.notes.append(Note("no_capacity", "No capacity is set, and no head count is learned yet."))
+            plan = self._with_floor(now, pool, plan, floor) if floor else plan
         elif pool.settings.kind != "persistent":
-            plan = self._with_size(now, pool, plan)
+            plan = self._with_size(now, pool, plan, floor)
         return self._with_servers(now, pool, plan, prospects) if prospects and pool.has_servers else plan
 
-    def _with_size(self, now: int, pool: Pool, plan: PoolPlan) -> PoolPlan:
+    def _plan_unheard(self, now: int, name: str, floor: int) -> PoolPlan:
+        notes = [Note("learning", "The pool has sent no load yet, so only its floor is known.")]
+        plan = PoolPlan(name, blind=False, paused=self.controls.pauses(name), notes=notes)
+        return self._with_floor(now, Pool.unheard(name, self._buffer.settings.pool(name)), plan, floor)
+
+    def _with_floor(self, now: int, pool: Pool, plan: PoolPlan, floor: int) -> PoolPlan:
+        """The size of a pool whose need cannot be worked out."""
+        desired = bounded(pool.settings, pool.count, max(floor, pool.running))
+        if desired > (plan.current or 0) and not plan.paused:
+            plan.actions.append(self.ledger.issue(now, pool, "scale", desired, FLOOR_REASON, within=0))
+        return replace(plan, desired=desired)
+
+    def _with_size(self, now: int, pool: Pool, plan: PoolPlan, floor: int) -> PoolPlan:
         sizer, settings = self._sizer(pool.name), pool.settings
-        wanted, reason = sizer.size(
-            now, pool, self.controls.floor(pool.name, now, settings.boot), plan.paused
-        )
+        wanted, reason = sizer.size(now, pool, floor, plan.paused)
         desired = bounded(settings, pool.count, wanted)
         if desired < wanted:
             reason += f" That takes {wanted:,} servers, which is over the maximum."

@@ -17,6 +17,7 @@ from loadsel.times import MINUTE, format_duration, step_of
 DEADBAND = 0.25  # spreads of extra room before shrinking, so that noise cannot turn the pool back
 SLUMP_SHARE, SLUMP_SPREADS, SLUMP_HOLD = 0.8, 4, 30 * MINUTE
 EXHAUSTED_GROWTH = 0.25  # for a session pool with no free server, whose real demand is hidden
+FLOOR_REASON = "The operator set a floor."
 
 
 class Size(NamedTuple):
@@ -81,7 +82,9 @@ class Sizer:
             self._slump_at = origin
         spread, due = upper - median, origin + len(median) * self._step
         self._promised = {time: kept for time, kept in self._promised.items() if origin < time < due}
-        self._promised[due] = (float(median[-1]), float(spread[-1]))
+        # The hold covers the players' return from a slump, so that is no shortage for the margin to learn.
+        if not self._is_in_slump(origin):
+            self._promised[due] = (float(median[-1]), float(spread[-1]))
         self._sudden_low = min(SLUMP_SHARE * median[0], median[0] - SLUMP_SPREADS * spread[0])
         self.margin.see(actual)
         if math.isfinite(covered := self.margin.covering(median, spread, settings.shortage)):
@@ -101,7 +104,7 @@ class Sizer:
             sizes = [Size(self._paused_at, "Advice is paused.")]
         else:
             sizes = [self._slowly(now, pool, self._needed(now, pool))]
-        if 0 <= now - self._slump_at < SLUMP_HOLD and not paused:
+        if self._is_in_slump(now) and not paused:
             sizes.append(self._slump)
         if pool.blind:
             sizes.append(Size(max(held or 0, pool.running), "The pool is blind, so it holds its size."))
@@ -113,7 +116,7 @@ class Sizer:
             sizes.append(Size(session_floor(pool.settings, count), f"{busy}, and some must stay ready."))
         elif pool.has_servers:
             sizes.append(Size(int((pool.state == PINNED).sum()), "That many servers are pinned."))
-        sizes.append(Size(floor, "The operator set a floor."))
+        sizes.append(Size(floor, FLOOR_REASON))
         return max(sizes, key=lambda size: size.servers)
 
     def state(self) -> State:
@@ -131,6 +134,9 @@ class Sizer:
         sizer.margin, sizer.last, sizer._resumed = Margin(**state["margin"]), state["last"], state["held"]
         sizer._slump_at, sizer._slump = state["slump"][0], Size(*state["slump"][1:])
         return sizer
+
+    def _is_in_slump(self, now: int) -> bool:
+        return 0 <= now - self._slump_at < SLUMP_HOLD
 
     def _needed(self, now: int, pool: Pool) -> Size:
         assert pool.capacity
@@ -156,7 +162,9 @@ class Sizer:
             self._resumed = 0
         while wanted and (wanted[-1][1] <= needed.servers or wanted[-1][0] > now):
             wanted.pop()
-        while wanted and wanted[0][0] <= now - pool.settings.shrink_after:
+        # With no count of its servers, a pool that is learning has only its own advice to hold on to.
+        may_shrink = not self.is_learning or pool.count.servers is not None
+        while may_shrink and wanted and wanted[0][0] <= now - pool.settings.shrink_after:
             wanted.popleft()
         wanted.append((now, needed.servers))
         if len(wanted) == 1:

@@ -171,3 +171,33 @@ def test_a_floor_that_ends_during_a_pause_does_not_linger():
     floor = Floor("default", 40, game.now, game.now + 3 * MINUTE)
     game.control(paused=frozenset({None}), floors=(floor,))
     assert [game.play(2, all=250).desired for _ in range(2)] == [40, before]
+
+
+def test_a_learning_pool_of_unknown_size_does_not_shrink():
+    game = Game(totals=True, shrink_after="1m")
+    sizes = [game.play(all=load).desired for load in range(2000, 1250, -50)]
+    assert game.plans[-1].is_lower_bound
+    assert sizes == sorted(sizes)
+
+
+@pytest.mark.parametrize("capacity", [100, None])
+def test_a_floor_needs_neither_samples_nor_a_capacity(capacity):
+    game = Game(capacity=capacity, boot="5m")
+    game.control(floors=(Floor("default", 40, game.now + 10 * MINUTE, game.now + 20 * MINUTE),))
+
+    def sizes(minute):
+        return [plan.desired for plan in game.engine.cycle(game.now + minute * MINUTE).plans]
+
+    assert [sizes(4), sizes(5)] == [[], [40]]
+    game.say("players", a=50)
+    assert sizes(6) == [40]
+
+
+def test_the_return_from_a_crash_does_not_widen_the_margin():
+    def size_after(crashed):
+        game = Game(totals=True, capacity=10)
+        game.play(40, all=950)
+        game.play(4, all=crashed)
+        return game.play(90, all=950).desired
+
+    assert size_after(crashed=0) <= size_after(crashed=950) + 1

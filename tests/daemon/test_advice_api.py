@@ -82,7 +82,7 @@ async def test_a_chain_falls_back_for_an_unknown_blind_or_stale_pool(daemon):
     assert await daemon.replicas(name="lobby", pool="eu/pvp", replicas=1) == 2
     await daemon.wait(10 * MINUTE)
     assert (await daemon.review("eu/pvp")).status == 503
-    assert await daemon.get("/v1/size", pool="eu/pvp") == {"pool": "eu/pvp", "desired": 2, "blind": True}
+    assert (await daemon.get("/v1/size", pool="eu/pvp")).items() >= {"at_least": 2, "blind": True}.items()
     daemon.now += HOUR
     assert (await daemon.review()).status == 503
     assert (await daemon.client.get("/v1/size", params={"pool": "eu/pvp"})).status == 503
@@ -95,6 +95,17 @@ async def test_the_first_reports_of_an_elastic_pool_do_not_shrink_its_fleet(daem
         daemon.now += 45 * SECOND
         await daemon.report(a=40)
     assert await daemon.replicas(name="eu/pvp", replicas=50) == 1
+
+
+@pytest.mark.parametrize("pool", ["arena", "default"])
+async def test_a_floor_sizes_a_pool_before_its_first_sample(daemon, pool):
+    floor = {"pool": pool, "servers": 40, "end": format_time(MONDAY + HOUR)}
+    assert (await daemon.client.put("/v1/controls/floors", json=floor)).status == 200
+    assert (await daemon.get("/v1/size", pool=pool))["at_least"] == 40
+    assert [await daemon.replicas(name=pool, replicas=n, allocated=0) for n in (3, 60)] == [40, 60]
+    for path in ("/", "/v1/actions", "/v1/forecasts"):
+        assert (await daemon.client.get(path)).status == 200
+    assert f'desired_servers{{pool="{pool}"}} 40' in await (await daemon.client.get("/metrics")).text()
 
 
 async def test_a_bad_review_names_the_field(daemon):

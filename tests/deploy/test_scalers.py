@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 import yaml
 
+from loadsel.times import HOUR, MINUTE
 from tests.daemon.rig import Rig, row
 from tests.deploy.parts import DEPLOY, TOKEN, example_settings
 
@@ -31,12 +32,29 @@ async def test_the_agones_webhook_is_answered_and_has_a_buffer_behind_it(aiohttp
     assert fallback["buffer"]["maxReplicas"] == pools["arena"]["max_servers"]
 
 
-async def test_the_keda_trigger_finds_the_size(aiohttp_client):
+async def keda_replicas(rig, running):
+    """The most that any trigger asks for. One that finds no number falls back on what is running."""
     _, scaled = example("keda.yaml")
-    trigger = scaled["triggers"][0]["metadata"]
-    headers = {"Authorization": f"{trigger['authMode']} {SCALER_TOKEN}"}
-    rig = await Rig(aiohttp_client).start(token=TOKEN, scaler_token=SCALER_TOKEN, capacity=100, min_servers=3)
-    await rig.post([row(rig.now, pool="lobby", players=10)], params={"token": TOKEN})
-    await rig.cycle_at(rig.now + 15_000)
-    answer = await (await rig.client.get(path_of(trigger["url"]), headers=headers)).json()
-    assert answer[trigger["valueLocation"]] / int(trigger["targetValue"]) == 3
+    asked = []
+    for trigger in (trigger["metadata"] for trigger in scaled["triggers"]):
+        headers = {"Authorization": f"{trigger['authMode']} {SCALER_TOKEN}"}
+        answer = await (await rig.client.get(path_of(trigger["url"]), headers=headers)).json()
+        value = answer[trigger["valueLocation"]]
+        asked.append(running if value is None else value / int(trigger["targetValue"]))
+    return max(asked)
+
+
+async def test_keda_grows_a_pool_at_once_and_shrinks_it_only_when_it_is_known(aiohttp_client):
+    rig = await Rig(aiohttp_client).start(token=TOKEN, scaler_token=SCALER_TOKEN, capacity=100, totals=True)
+
+    async def play(minutes):
+        for _ in range(minutes):
+            await rig.post([row(rig.now, pool="lobby", players=190)], params={"token": TOKEN})
+            await rig.cycle_at(rig.now + MINUTE)
+
+    await play(1)
+    assert [await keda_replicas(rig, running) for running in (1, 50)] == [3, 50]
+    await play(30)
+    assert await keda_replicas(rig, 50) == 2
+    await rig.cycle_at(rig.now + HOUR)  # blind
+    assert [await keda_replicas(rig, running) for running in (1, 50)] == [2, 50]
