@@ -82,6 +82,13 @@ def test_a_bad_reading_reaches_no_advice(bad):
     assert np.isfinite(after.admission).all()
 
 
+def test_one_wild_capacity_neither_shrinks_the_pool_nor_draws_its_logins():
+    game = Game()
+    game.say("capacity", a=2**32 - 1)
+    plan = game.play(35, a=80, b=80, c=80)
+    assert (plan.desired, weights(plan)["a"]) == (3, pytest.approx(1 / 3))
+
+
 def test_booting_servers_count_and_draining_ones_do_not():
     game = Game(min_servers=3)
     game.say("state", b="draining", c="booting")
