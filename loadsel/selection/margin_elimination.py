@@ -6,16 +6,13 @@ rows stay on the margin one Newton step finishes it. A weight is recomputed only
 that it could be the smallest.
 """
 
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.svm import SVC
 
 from loadsel.arrays import Floats, Ints
 from loadsel.selection.compiled import compiled
 
-MOST_GRAM_CELLS = 2**26
 MOST_STEPS = 10_000_000
 REBUILD_BELOW = 1 / 16  # of the Gram matrix's trace, before cancellation costs digits
 
@@ -31,13 +28,11 @@ class Machine(NamedTuple):
     inverse: Floats  # of the free rows' Gram matrix, bordered by the constraint
 
 
-def eliminate_for_labels(x: Floats, y: Ints, survivors: Ints, cost: float, tol: float) -> Ints:
-    """The columns from best to worst, when each round leaves the next count in `survivors`."""
-    pairs = [np.flatnonzero((y == a) | (y == b)) for a, b in combinations(range(y.max() + 1), 2)]
+def eliminate_with_gram(
+    x: Floats, y: Ints, pairs: list[Ints], survivors: Ints, cost: float, tol: float
+) -> Ints:
+    """The columns: those left after the last round, then the others from best to worst."""
     width = max(map(len, pairs))
-    if len(pairs) * width**2 > MOST_GRAM_CELLS:
-        return _eliminate_without_gram(x, y, survivors, cost, tol)
-
     # The machines are stacked for numba. Padding rows have bounds of 0, so they never move.
     rows, signs = np.zeros((len(pairs), width), int), np.zeros((len(pairs), width))
     for index, pair in enumerate(pairs):
@@ -47,7 +42,7 @@ def eliminate_for_labels(x: Floats, y: Ints, survivors: Ints, cost: float, tol: 
     norms = np.sqrt(np.einsum("ij,ij->i", columns, columns))
 
     order, left = np.arange(len(columns)), len(columns)
-    while left:
+    while left > survivors[-1]:
         alive = columns[order[:left]]
         gram = (alive.T @ alive)[rows[:, :, None], rows[:, None, :]]
         gradient = np.einsum("pij,pj->pi", gram, dual) - signs
@@ -55,15 +50,6 @@ def eliminate_for_labels(x: Floats, y: Ints, survivors: Ints, cost: float, tol: 
         free, inverse = np.full((len(pairs), width + 1), -1), np.zeros((len(pairs), side, side))
         machines = Machine(rows, low, high, dual, gradient, gram, free, inverse)
         left = _rounds(columns, norms, order, left, survivors[survivors < left], machines, tol)
-    return order
-
-
-def _eliminate_without_gram(x: Floats, y: Ints, survivors: Ints, cost: float, tol: float) -> Ints:
-    order, left = np.arange(x.shape[1]), x.shape[1]
-    for remaining in survivors:
-        alive = np.sort(order[:left])
-        weights = SVC(kernel="linear", C=cost, tol=tol).fit(x[:, alive], y).coef_
-        order[:left], left = alive[np.argsort((weights**2).sum(axis=0), kind="stable")[::-1]], remaining
     return order
 
 

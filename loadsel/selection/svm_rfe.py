@@ -9,6 +9,7 @@ from sklearn.utils._param_validation import Interval, RealNotInt
 from loadsel.arrays import Array, Floats, Ints
 from loadsel.selection.base import COUNT, SIZE, TASK, Constraints, Selector, or_half
 from loadsel.selection.columns import positions
+from loadsel.selection.label_elimination import eliminate_for_labels
 from loadsel.selection.ridge_elimination import eliminate_for_quantity
 
 
@@ -25,7 +26,7 @@ class SVMRFE(Selector):
     step : how many features go in each round, or, below 1, what share of them.
     shrink : whether that share is of the survivors, rather than of all the features.
     C : the SVM's cost of errors.
-    tol : how exactly each classifier is solved. Regressors are solved exactly.
+    tol : how exactly each classifier is solved. Regressors, and tall tables, are solved exactly.
     task : "classification", "regression", or "auto" to judge by the target.
     """
 
@@ -70,8 +71,6 @@ class SVMRFE(Selector):
         x = x.astype(float, copy=False)
         if self.task_ == "regression":
             return eliminate_for_quantity(x, y, survivors, 0.5 / self.C), wanted
-        from loadsel.selection.margin_elimination import eliminate_for_labels
-
         return eliminate_for_labels(x, y, survivors, float(self.C), float(self.tol)), wanted
 
     def _survivors(self, wanted: int) -> Ints:

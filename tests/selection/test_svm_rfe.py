@@ -3,7 +3,7 @@ import pytest
 from sklearn.feature_selection import RFE
 from sklearn.svm import SVC, LinearSVR
 
-from loadsel.selection import SVMRFE, margin_elimination
+from loadsel.selection import SVMRFE, label_elimination
 
 
 def problem(seed, rows, columns):
@@ -39,8 +39,22 @@ def test_a_quantity_ranks_as_in_scikit_learn(rows, columns, step):
 def test_too_many_rows_for_a_gram_matrix_give_the_same_ranking(monkeypatch):
     x, y = problem(0, 40, 30)
     expected = SVMRFE(2, tol=1e-8).fit(x, classes(y, 2)).order_
-    monkeypatch.setattr(margin_elimination, "MOST_GRAM_CELLS", 0)
+    monkeypatch.setattr(label_elimination, "MOST_GRAM_CELLS", 0)
     assert SVMRFE(2, tol=1e-8).fit(x, classes(y, 2)).order_.tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "count", "step"), [(150, 12, 2, 1), (90, 40, 3, 1), (80, 50, 2, 7)]
+)
+def test_the_solver_for_tall_tables_ranks_as_in_scikit_learn(monkeypatch, rows, columns, count, step):
+    monkeypatch.setattr(label_elimination, "MANY_ROWS", 0)  # the last two change solver on the way
+    test_labels_rank_as_in_scikit_learn(0, rows, columns, count, step, 1)
+
+
+def test_a_tall_table_may_repeat_columns_of_huge_numbers():
+    x, y = problem(0, 800, 10)
+    x = np.hstack([x, x]) * 1e9
+    assert SVMRFE(2).fit(x, x[:, 7] + 1e8 * y > np.median(x[:, 7])).order_[0] % 10 == 7
 
 
 def test_repeated_rows_with_clashing_labels_are_solved():
