@@ -1,7 +1,6 @@
 """Episodes of elimination, pooled into one ranking."""
 
 from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from loadsel.selection.columns import best_first, positions, standardised
 from loadsel.selection.sampling import one_against_rest
 from loadsel.selection.td.agent import Agent, situation
 from loadsel.selection.td.size import beyond_luck, candidate_sizes, smallest_adequate
-from loadsel.selection.td.splits import Split, splits
+from loadsel.selection.td.splits import Split, Splits
 
 EPISODES = 40
 WORK_PRICE = 0.1  # the loss that one fit of all an episode's features is worth
@@ -49,10 +48,12 @@ def search(
     splitting, exploring = np.random.default_rng(seed).spawn(2)  # so that the policy cannot alter the splits
     sizes, kept = [] if wanted else candidate_sizes(count), wanted or count
     scores, losses, work = np.zeros(count), [], 0
-    for episode, split in enumerate(islice(splits(x, y, labelled, gap, splitting), episodes), 1):
+    splits = Splits(x, y, labelled, gap, splitting)
+    for episode in range(1, episodes + 1):
         order, entered = best_first(scores), count
         if shortlist and episode.bit_count() > 1:  # episodes 1, 2, 4, 8... give every feature a new chance
             entered = min(count, max(SHORTEST_LIST, SHORTLIST_SURPLUS * kept, int(SHORTLIST_SHARE * count)))
+        split = splits.draw(order[:entered])
         work += _eliminate(order[:entered], wanted or 1, split, agent, exploring, learn)
         scores += 1 / (1 + positions(order) / (wanted or 1)) / episodes
         if sizes:

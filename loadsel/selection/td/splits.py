@@ -1,6 +1,5 @@
 """Linear SVMs with squared loss, trained on one part of the rows and judged on another."""
 
-from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -38,7 +37,7 @@ class MomentSplit:
         )
 
     def fit(self, features: Ints) -> Fit:
-        system = self._train[features][:, features]
+        system = self._train[features].take(features, axis=1)
         system.flat[:: len(features) + 1] += PENALTY * len(features) / self._rows
         weights = np.linalg.solve(system, self._train[-1, features])
         signed = np.zeros(len(self._test))
@@ -91,29 +90,50 @@ class RowSplit:
         return solution[:, :-1], constant * solution[:, -1:]
 
 
-def splits(
-    x: Floats, y: Floats, labelled: bool, gap: int | None, random: np.random.Generator
-) -> Iterator[Split]:
-    """Endless fresh splits of standardised columns. With a `gap`, rows are in time order."""
-    if labelled or min(len(x), MOST_ROWS) <= x.shape[1]:
-        columns = np.ascontiguousarray(x.T)
-        targets = one_against_rest(y) if labelled else y[None]
-        groups = y if labelled else np.zeros(len(y), int)
-        while True:
-            sides = resampled(groups, random) if gap is None else _forward(np.arange(len(y) + 1), gap, random)
-            train, test = (random.permutation(side)[:MOST_ROWS] for side in sides)
-            yield RowSplit(columns, targets, labelled, train, test)
+class _Among(NamedTuple):
+    features: Ints  # in rising order
+    split: Split  # of those alone
 
-    rows = np.arange(len(y)) if gap is not None else random.permutation(len(y))
-    edges = np.unique(np.linspace(0, len(y), BLOCKS + 1).astype(int))
-    moments = np.array([_moments(x[block], y[block]) for block in np.split(rows, edges[1:-1])])
-    while True:
-        sides = (
-            resampled(np.zeros(len(moments), int), random) if gap is None else _forward(edges, gap, random)
-        )
-        yield MomentSplit(
-            *(sum((moments[block] for block in side), np.zeros(moments.shape[1:])) for side in sides)
-        )
+    def fit(self, features: Ints) -> Fit:
+        return self.split.fit(np.searchsorted(self.features, features))
+
+
+class Splits:
+    """Endless fresh splits of standardised columns. With a `gap`, rows are in time order."""
+
+    def __init__(
+        self, x: Floats, y: Floats, labelled: bool, gap: int | None, random: np.random.Generator
+    ) -> None:
+        self._labelled, self._gap, self._random = labelled, gap, random
+        self._by_row = labelled or min(len(x), MOST_ROWS) <= x.shape[1]
+        if self._by_row:
+            self._columns = np.ascontiguousarray(x.T)
+            self._targets = one_against_rest(y) if labelled else y[None]
+            self._edges = np.arange(len(y) + 1)
+        else:
+            rows = np.arange(len(y)) if gap is not None else random.permutation(len(y))
+            self._edges = np.unique(np.linspace(0, len(y), BLOCKS + 1).astype(int))
+            self._moments = [_moments(x[block], y[block]) for block in np.split(rows, self._edges[1:-1])]
+        self._groups = y if labelled else np.zeros(len(self._edges) - 1, int)
+
+    def draw(self, features: Ints) -> Split:
+        """The next split. It holds only these features, as most episodes need few."""
+        gap, random, features = self._gap, self._random, np.sort(features)
+        sides = resampled(self._groups, random) if gap is None else _forward(self._edges, gap, random)
+        if self._by_row:
+            train, test = (random.permutation(side)[:MOST_ROWS] for side in sides)
+            columns = self._columns if len(features) == len(self._columns) else self._columns[features]
+            return _Among(features, RowSplit(columns, self._targets, self._labelled, train, test))
+        return _Among(features, MomentSplit(*(self._total(side, features) for side in sides)))
+
+    def _total(self, blocks: Ints, features: Ints) -> Floats:
+        width = len(self._moments[0])
+        kept = np.append(features, [width - 2, width - 1])
+        cells = slice(None) if len(kept) == width else (width * kept[:, None] + kept).ravel()
+        total = np.zeros(len(kept) ** 2)
+        for block in blocks:
+            total += self._moments[block].ravel()[cells]
+        return total.reshape(len(kept), -1)
 
 
 def _moments(x: Floats, y: Floats) -> Floats:
