@@ -97,6 +97,8 @@ def rank_table(
     estimator = chosen.build(
         n_features_to_select=wanted, time_ordered=bool(time), n_references=RELIEF_ROWS, **wishes
     )
+    if wishes.get("gap") and "gap" not in estimator.get_params():
+        raise InputError(f"--gap: {method} does not test on later rows; remove it, or use td-svm-rfe")
     estimator.fit(standardised(x) if chosen.standardised else x, y[known])
     scores = getattr(estimator, "scores_", None)
     return RankedTable(

@@ -105,6 +105,13 @@ def test_unix_times_order_the_rows_and_may_have_no_gaps(select, frame):
         select(frame, "--target=tick")
 
 
+def test_a_gap_is_used_or_refused(select, frame):
+    with pytest.raises(InputError, match="a gap of 300 rows leaves none"):
+        select(frame, "--target=tick", "--gap=300")
+    with pytest.raises(InputError, match="--gap: mrmr does not test on later rows"):
+        select(frame, "--target=tick", "--gap=10", "--method=mrmr")
+
+
 def test_words_under_a_name_for_time_can_be_ignored(select, frame):
     frame = frame.assign(time=["morning", "night"] * 150)
     with pytest.raises(InputError, match="--ignore"):
