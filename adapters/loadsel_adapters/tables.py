@@ -65,7 +65,9 @@ def read_cells(path: Path) -> Cells | list[dict[str, Any]]:
         raise InputError("this Parquet or Arrow file is cut short or damaged; copy it again") from None
     if content.startswith((b"PK\x03\x04", b"\x1f\x8b")):
         raise InputError("this is a workbook or an archive; save it as CSV, or end a gzip file's name in .gz")
-    if not is_json(text := decoded(content)):
+    text = decoded(content)
+    del content  # a copy of the whole file
+    if not is_json(text):
         table, separator = read_delimited(text)
         return Cells(_without_blanks(table), separator)
     found = read_json(text)
@@ -92,7 +94,7 @@ def with_numbers(
 def _without_blanks(table: pa.Table) -> pa.Table:
     """Spreadsheets leave rows and columns of bare separators."""
     blank = np.ones(table.num_rows, bool)
-    for column in table.columns:
+    for column in table.itercolumns():
         if not blank.any():
             break
         blank &= _is_blank(column)

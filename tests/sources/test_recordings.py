@@ -239,6 +239,15 @@ def test_the_hour_that_comes_twice(read, order):
     ]
 
 
+@pytest.mark.parametrize(
+    "form", ["%d.%m.%Y %H:%M:%S.%f", "%m/%d/%y %I:%M:%S %p", "%H:%M:%S %d %b %Y", "%d %B %Y %H:%M:%S +00:00"]
+)
+def test_text_times_within_one_hour_keep_their_minutes_and_seconds(read, form):
+    times = [T + seconds + 0.25 * ("%f" in form) for seconds in (61, 7, 3599, 3600, 43_261, 86_461)]
+    content = "".join(f"{datetime.fromtimestamp(time, UTC):{form}},a,1\n" for time in times)
+    assert [row["timestamp"] for row in read("time,server,players\n" + content)] == sorted(times)
+
+
 def test_a_column_for_each_metric_of_each_server(read):
     rows = read(f"time,eu players,eu cpu,eu-2 players,eu-2 cpu,us players\n{T},1,2,3,4,5\n")
     assert [tuple(row.values())[1:] for row in rows] == [("eu", 1, 2), ("eu-2", 3, 4), ("us", 5, None)]

@@ -38,7 +38,7 @@ def server_legends(headers: list[str], path: Path, settings: FileSettings, unnam
 
 def stacked(table: pa.Table, legends: dict[str, Legend], labels: Collection[str]) -> pa.Table:
     """A column for each server, as a row for each server."""
-    shared = table.drop_columns(list(legends))
+    shared = table.select([name for name in table.column_names if name not in legends])
     for name in set(shared.column_names) - set(labels):
         _check_is_label(name, shared[name])
     columns: dict[Legend, pa.ChunkedArray] = {}

@@ -25,8 +25,8 @@ def read_delimited(text: str) -> tuple[pa.Table, str]:
     try:
         separator = declared[1] if declared else max(SEPARATORS, key=lambda mark: _fit(_sample(head, mark)))
         header, lines = _header(_sample(head, separator))
-        body = "".join(text.split("\n", lines)[lines:])
-        columns = _columns(body, separator, len(header), lines + bool(declared))
+        start = sum(len(line) + 1 for line in head[:lines])
+        columns = _columns(text[start:].encode(), separator, len(header), lines + bool(declared))
     except csv.Error as error:
         raise InputError(f"this is not a table ({error}); check for a quote that is never closed") from None
     return pa.table(columns, names=[tidy(name) for name in header]), separator
@@ -64,22 +64,22 @@ def _header(rows: dict[int, list[str]]) -> tuple[list[str], int]:
     return [""] * has_row_names + header, line
 
 
-def _columns(body: str, separator: str, width: int, lines_above: int) -> list[pa.ChunkedArray]:
-    if f'{separator} "' not in body:
+def _columns(body: bytes, separator: str, width: int, lines_above: int) -> list[pa.ChunkedArray]:
+    if f'{separator} "'.encode() not in body:
         numbered = list(map(str, range(width)))
         try:
             table = pyarrow.csv.read_csv(
-                pa.BufferReader(body.encode()),
+                pa.BufferReader(body),
                 pyarrow.csv.ReadOptions(column_names=numbered, block_size=1 << 26, use_threads=False),
                 pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(numbered, pa.string())),
             )
-            if body.count('"') % 2 == 0:
+            if body.count(b'"') % 2 == 0:
                 return list(table.columns)
         except pa.ArrowInvalid:
             pass
     # Slower, but it allows spaces before quotes and lines of spaces, and knows the line of a fault.
-    reader = csv.reader(io.StringIO(body), delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(io.StringIO(body.decode()), delimiter=separator, skipinitialspace=True, strict=True)
     rows = []
     for row in reader:
         if not "".join(row).strip():

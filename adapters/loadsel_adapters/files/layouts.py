@@ -32,6 +32,7 @@ from loadsel_adapters.mapping.series import History, Series, prometheus_series
 from loadsel_adapters.tables import Cells, with_numbers
 
 _METRIC, _VALUE = "\0metric", "\0value"  # no header can be these
+_MOST_CELLS_A_ROW = 4
 _DATE = re.compile(r"[-_ .]*20\d\d[-_.]?\d\d[-_.]?\d\d.*")
 
 
@@ -190,12 +191,19 @@ def _times(table: pa.Table, settings: FileSettings) -> Ints:
 
 def _groups(table: pa.Table, columns: list[str]) -> Ints:
     """A number for each row, equal where the rows agree in those of the columns that the table has."""
-    groups = np.zeros(table.num_rows, np.int64)
+    groups, count = np.zeros(table.num_rows, np.int64), 1
     for name in (name for name in columns if name in table.column_names):
-        encoded = pc.dictionary_encode(table[name].combine_chunks(), null_encoding="encode")
-        mixed = groups * len(encoded.dictionary) + np.asarray(encoded.indices)
-        groups = np.asarray(pc.dictionary_encode(mixed).indices).astype(np.int64)
-    return groups
+        encoded = pc.dictionary_encode(table[name], null_encoding="encode").combine_chunks()
+        groups *= len(encoded.dictionary)
+        groups += np.asarray(encoded.indices)
+        if (count := count * len(encoded.dictionary)) > _MOST_CELLS_A_ROW * len(groups):
+            distinct = pc.dictionary_encode(groups)
+            groups, count = np.asarray(distinct.indices).astype(np.int64), len(distinct.dictionary)
+    # Numbered by first appearance. A table of every combination is far quicker than hashing them.
+    rows, first = np.arange(len(groups)), np.full(count, len(groups))
+    np.minimum.at(first, groups, rows)
+    first = first[groups]
+    return np.asarray(np.cumsum(first == rows)[first] - 1)
 
 
 def _pivoted(table: pa.Table) -> pa.Table:

@@ -33,7 +33,8 @@ def decoded(content: bytes) -> str:
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise InputError(f"line {line} is not UTF-8; save the file as UTF-8") from None
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
     return fenced[1] if (fenced := _FENCED.fullmatch(text)) else text
 
 
@@ -48,7 +49,7 @@ def tidy(name: str) -> str:
 
 def tidy_names(column: pa.ChunkedArray) -> pa.Array:
     """A column as tidy text, with null for empty cells."""
-    names = pc.dictionary_encode(column.cast(pa.string()).combine_chunks())
+    names = pc.dictionary_encode(column.cast(pa.string())).combine_chunks()
     return pa.array([tidy(name) or None for name in names.dictionary.to_pylist()], pa.string()).take(
         names.indices
     )

@@ -17,6 +17,10 @@ from loadsel_adapters.files.text import cell_error, is_text
 
 _NUMERIC_DATE = re.compile(r"(\d{1,2})([/.-])(\d{1,2})\2\d{2,4}\b")
 _COMPACT_DATE = r"^20\d\d(0[1-9]|1[0-2])[0-3]\d(\d{4}|\d{6})?$"
+_CLOCK = (
+    r"^(?P<hour>(?:[^:]*[ T])?\d\d?):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?"
+    r"(?P<rest>$|[^\d:.,].*)"
+)
 _NOT_A_TIME = "is not a time; correct it as in 2026-03-01T18:00:00Z, or remove the row if it is not data"
 _SPREADSHEET_EPOCH = 25_569  # 1970-01-01, in days
 _LAST_TIME = 1 << 42  # in 2109
@@ -124,19 +128,30 @@ def _from_numbers(name: str, column: pa.ChunkedArray) -> Stamps:
 
 
 def _from_text(name: str, column: pa.ChunkedArray, order: DateOrder | None) -> Stamps:
+    """Parsing is slow, so only the first cell of each hour is parsed. The others add their minutes."""
     encoded = pc.dictionary_encode(column.combine_chunks())
-    cells = encoded.dictionary.to_pylist()
+    clocks = pc.extract_regex(encoded.dictionary, _CLOCK)
+    minutes, seconds = (
+        np.asarray(pc.utf8_lpad(clocks.field(part), 1, "0").cast(pa.float64()))
+        for part in ("minutes", "seconds")
+    )
+    past_hour = 60 * minutes + seconds
+    hour = np.asarray(
+        pc.replace_substring_regex(encoded.dictionary, _CLOCK, r"\1:00\4").dictionary_encode().indices
+    )
+    firsts = np.unique(hour, return_index=True)[1]
+    cells = encoded.dictionary.take(firsts).to_pylist()
     order = order or _date_order(name, column, cells)
-    times, is_local = np.empty(len(cells), np.int64), np.empty(len(cells), bool)
+    starts, is_local = np.empty(len(cells)), np.empty(len(cells), bool)
     for at, cell in enumerate(cells):
         try:
             moment = _moment(cell, order)
         except (ValueError, OverflowError, OSError):
             raise cell_error(name, column, cell, _NOT_A_TIME) from None
         is_local[at] = moment.tzinfo is None
-        times[at] = round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * SECOND)
-    rows = np.asarray(encoded.indices)
-    return Stamps(times[rows], is_local[rows])
+        starts[at] = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - past_hour[firsts[at]]
+    times, rows = np.rint((starts[hour] + past_hour) * SECOND).astype(np.int64), np.asarray(encoded.indices)
+    return Stamps(times[rows], is_local[hour][rows])
 
 
 def _date_order(name: str, column: pa.ChunkedArray, cells: list[str]) -> DateOrder:
