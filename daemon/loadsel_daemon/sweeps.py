@@ -1,6 +1,7 @@
 """The runs that one `loadsel replay` asks for: each combination of swept settings, by pool or whole."""
 
 import re
+from contextlib import suppress
 from itertools import product
 from typing import Any, NamedTuple, get_origin
 
@@ -9,8 +10,10 @@ import click
 from loadsel.errors import InputError
 from loadsel.replay.driver import check_metrics
 from loadsel.replay.runs import Run, pool_traces
+from loadsel.replay.spacing import SPARSE, spacings, step_for
 from loadsel.settings import Settings
 from loadsel.telemetry.batch import Batch
+from loadsel.times import format_duration
 from loadsel_daemon.config import Config, load_config
 from loadsel_daemon.recordings import load_recording
 
@@ -42,6 +45,7 @@ def plan_runs(
     configs = [load_config(given | _as_options(variant)) for variant in variants]
     traces: dict[tuple[str | None, ...], tuple[Batch, list[tuple[str | None, Batch]]]] = {}
     planned = []
+    notes: dict[str, None] = {}
     for variant, config in zip(variants, configs, strict=True):
         if (reading := tuple(map(variant.get, SHAPE_READING))) not in traces:
             whole, _ = load_recording(options | _as_options(variant))
@@ -50,9 +54,30 @@ def plan_runs(
         whole, parts = traces[reading]
         if "limit" in variant:
             check_metrics(whole, config)
-        settings = _engine_settings(config)
+        settings, remarks = _with_step_for(whole, config, given | _as_options(variant))
+        notes |= dict.fromkeys(remarks)
         planned += [Planned(pool, variant, Run(trace, settings, followed)) for pool, trace in parts]
+    for note in notes:
+        click.echo(note, err=True)
     return sorted(planned, key=lambda each: each.pool or "")
+
+
+def _with_step_for(trace: Batch, config: Config, options: dict[str, Any]) -> tuple[Settings, list[str]]:
+    """The settings, with a longer step if none was given and the readings need one; and what to tell."""
+    apart, notes = spacings(trace, config), []
+    closest = min(apart.values(), default=0)
+    if "step" not in config.model_fields_set and closest >= SPARSE * config.step:
+        step = format_duration(step_for(closest))
+        with suppress(InputError):  # a given horizon, say, that does not fit such a step
+            config = load_config(options, {"step": step})
+            notes.append(f"The step is {step}, to suit the readings. Give `loadsel run` the same --step.")
+    if apart and apart[pool := max(apart, key=apart.__getitem__)] >= SPARSE * config.step:
+        notes.append(
+            f"Readings in pool {pool!r} are {format_duration(apart[pool])} apart, but the step is "
+            f'{format_duration(config.step)}, so its size may never leave "learning". '
+            f"Give --step {format_duration(step_for(apart[pool]))}, and horizons that are multiples of it."
+        )
+    return _engine_settings(config), notes
 
 
 def _variants(sweeps: tuple[str, ...]) -> list[dict[str, str]]:
