@@ -60,7 +60,7 @@ class Engine:
         is_set = any(
             pool.capacity or pool.limits or pool.kind == "session" for pool in self.settings.every_pool
         )
-        return is_set or self.buffer.grid.depth_of(CAPACITY) > 0
+        return is_set or CAPACITY in self.buffer.grid
 
     def ingest(self, batch: Batch) -> None:
         self.buffer.add(batch)

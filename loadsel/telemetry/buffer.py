@@ -106,7 +106,7 @@ class Buffer:
     def demand(self, slots: Ints, steps: Ints) -> Floats:
         """Load and the queue behind it, since a full server hides what players want."""
         load = self.grid.read(LOAD, slots, steps)
-        if self.grid.depth_of(QUEUE):
+        if QUEUE in self.grid:
             load += np.nan_to_num(self.grid.read(QUEUE, slots, steps))
         return load
 

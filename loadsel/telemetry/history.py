@@ -130,9 +130,8 @@ class Recall:
                     elif plane == LOAD:
                         loaded.update(np.flatnonzero(np.bincount(buffer.roster.pool_of[slots])).tolist())
         buffer.grid.reserve(max(1, len(buffer.roster)), {LOAD, *(plane for plane, _, _ in pastes)})
-        all_empty = buffer.grid.is_empty_before(sheet.end)
         for plane, slots, block in pastes:
-            buffer.grid.paste(plane, slots, sheet.first, block, all_empty)
+            buffer.grid.paste(plane, slots, sheet.first, block)
             buffer.metrics.code(plane)
         buffer.totals.fill_later(loaded - totalled, sheet.first, sheet.end)
 

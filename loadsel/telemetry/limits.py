@@ -12,8 +12,9 @@ from loadsel.arrays import Mask
 from loadsel.errors import LimitError, TooLargeError
 from loadsel.telemetry.batch import FACTS, Batch, name_codes, trimmed
 from loadsel.telemetry.buffer import Buffer
-from loadsel.telemetry.grid import CELL_BYTES, SHALLOWEST
+from loadsel.telemetry.grid import SHALLOWEST
 from loadsel.telemetry.planes import is_derived
+from loadsel.telemetry.ring import CELL_BYTES
 from loadsel.telemetry.rows import POOL, SERVER, TIMESTAMP, ZONE
 from loadsel.times import MINUTE, format_duration
 
