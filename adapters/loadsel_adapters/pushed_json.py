@@ -122,5 +122,5 @@ def _column(name: str, values: list[Any]) -> pa.Array:
         raise InputError(f"{name:.60}: give a number in every row, not {values[is_text.argmax()]!r:.60}")
     times = np.empty(len(values), np.int64)
     for rows in map(np.flatnonzero, (is_text, ~is_text)):
-        times[rows] = row_times(pa.table({name: _column(name, [values[row] for row in rows])}))
+        times[rows] = row_times(_column(name, [values[row] for row in rows]))
     return pa.array(times, UTC_TIME)

@@ -1,10 +1,9 @@
 """The sample batch: the one form in which telemetry enters the engine."""
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from loadsel.arrays import Array, Ints, Mask
 
@@ -47,13 +46,21 @@ def make_batch(
     columns = [
         as_names(server, count),
         as_names(metric, count),
-        np.broadcast_to(np.asarray(time, np.int64), count),
+        _for_each(np.asarray(time, np.int64), count),
         np.asarray(value, np.float64),
-        np.broadcast_to(np.asarray(kind, np.int8), count),
+        _for_each(np.asarray(kind, np.int8), count),
         as_names(pool, count),
         as_names(zone, count),
     ]
     return pa.RecordBatch.from_arrays(columns, schema=SCHEMA)
+
+
+def empty_batch() -> Batch:
+    return make_batch(server=None, metric=None, time=0, value=[])
+
+
+def _for_each(column: Array, count: int) -> Array:
+    return column if column.shape == (count,) else np.full(count, column)
 
 
 def as_names(names: Names, count: int) -> pa.DictionaryArray:
@@ -64,7 +71,12 @@ def as_names(names: Names, count: int) -> pa.DictionaryArray:
         return pa.DictionaryArray.from_arrays(np.zeros(count, np.int32), pa.array([names]))
     column = pa.array(names, pa.string()) if isinstance(names, list) else names
     column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-    return column if column.type == NAME else pc.dictionary_encode(column.cast(pa.string()))
+    return column if column.type == NAME else as_type(column, pa.string()).dictionary_encode()
+
+
+def as_type(column: pa.Array | pa.ChunkedArray, kind: pa.DataType, safe: bool = True) -> Any:
+    """Arrow's own cast takes time even when there is nothing to do."""
+    return column if column.type == kind else column.cast(kind, safe=safe)
 
 
 def name_codes(names: pa.DictionaryArray) -> Ints:

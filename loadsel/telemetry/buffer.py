@@ -56,7 +56,10 @@ class Buffer:
         return [name for name in self.grid.metrics if not is_derived(name) and name not in FACTS]
 
     def add(self, batch: Batch) -> None:
-        batch = self._without(batch, ~(np.abs(np.asarray(batch["value"])) <= LARGEST_VALUE), "absurd_value")
+        values = np.asarray(batch["value"])
+        is_usual = values.min(initial=0) >= 0 and values.max(initial=0) <= LARGEST_VALUE
+        if not is_usual:
+            batch = self._without(batch, ~(np.abs(values) <= LARGEST_VALUE), "absurd_value")
         if not batch.num_rows:
             return
         pools = len(self.roster.pools)
@@ -67,12 +70,8 @@ class Buffer:
             self.zones.codes(batch["zone"]),
             *(np.asarray(batch[name]) for name in ("time", "value", "kind")),
         )
-        demand = [self.metrics.code(LOAD), self.metrics.code(QUEUE)]
-        if (negative := samples.value < 0).any() and (
-            negative := negative & np.isin(samples.metric, demand)
-        ).any():
-            self.skipped["negative_load"] += int(negative.sum())
-            samples = samples.rows(~negative)
+        if not is_usual:
+            samples = self._without_negative_demand(samples)
         self.accepted += samples.size
         self.unfolded.add(samples)
         self.latest.add(samples)
@@ -189,6 +188,12 @@ class Buffer:
         self.skipped[reason] += int(bad.sum())
         return batch.filter(~bad)
 
+    def _without_negative_demand(self, samples: Samples) -> Samples:
+        load, queue = (samples.metric == self.metrics.code(plane) for plane in (LOAD, QUEUE))
+        if (negative := (samples.value < 0) & (load | queue)).any():
+            self.skipped["negative_load"] += int(negative.sum())
+        return samples.rows(~negative)
+
     @cached_property
     def _roles(self) -> dict[str, dict[str, str | None]]:
         """The metrics that are load and queue, by pool. The empty name stands for all other pools."""
@@ -202,11 +207,10 @@ class Buffer:
         """Codes of metrics, with each pool's load and queue under their common names."""
         codes = metrics.copy()
         for plane, names in self._roles.items():
-            if any(names.values()):
-                wanted = self._code_by_slot(names)
-                codes[metrics == (wanted.take(slots) if len(names) > 1 else wanted[:1])] = self.metrics.code(
-                    plane
-                )
+            if len(set(names.values())) > 1:
+                codes[metrics == self._code_by_slot(names).take(slots)] = self.metrics.code(plane)
+            elif name := names[""]:
+                codes[metrics == self.metrics.code(name)] = self.metrics.code(plane)
         return codes
 
     def _code_by_slot(self, names: dict[str, str | None]) -> Ints:

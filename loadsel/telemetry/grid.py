@@ -3,7 +3,7 @@
 import numpy as np
 
 from loadsel.arrays import Floats, Ints, Mask
-from loadsel.telemetry.ring import CELL_BYTES, Ring
+from loadsel.telemetry.ring import CELL_BYTES, Ring, unknown
 
 SHALLOWEST = 128  # steps; with fewer, a signal could not be tested against load
 DEEP_SHARE = 0.75  # of the budget; past it, even load is kept for a shorter time
@@ -30,7 +30,7 @@ class Grid:
     def read(self, metric: str, slots: Ints, steps: Ints) -> Floats:
         """The cells at `slots` and `steps`, which broadcast against each other."""
         if metric not in self._planes or self.newest is None:
-            return np.full(np.broadcast_shapes(slots.shape, steps.shape), np.nan, np.float32)
+            return unknown(slots, steps)
         return self._planes[metric].read(slots, steps, self.newest)
 
     def write(

@@ -1,6 +1,6 @@
 """Limits on live telemetry. Each is well above what a real fleet brings."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -54,8 +54,10 @@ def check_table_size(rows: int, columns: int) -> None:
 def screened(batch: Batch, buffer: Buffer, now: int) -> tuple[Batch, list[Breach]]:
     """The samples within every limit, and the breaches by the rest. A sample is in one breach at most."""
     breaches, refused = [], np.zeros(batch.num_rows, bool)
-    batch = trimmed(batch)
-    for check in (partial(_time_breaches, now=now), _name_breaches, _count_breaches):
+    checks: list[Callable[[Batch, Buffer], Iterator[Breach]]] = [partial(_time_breaches, now=now)]
+    if not _has_only_known_names(batch, buffer):
+        batch, checks = trimmed(batch), [*checks, _name_breaches, _count_breaches]
+    for check in checks:
         if found := list(check(batch, buffer)):
             rows = np.flatnonzero(~refused)
             for breach in found:
@@ -65,6 +67,24 @@ def screened(batch: Batch, buffer: Buffer, now: int) -> tuple[Batch, list[Breach
                 refused |= samples
             batch = trimmed(batch.filter(~refused[rows]))
     return batch, breaches
+
+
+def _has_only_known_names(batch: Batch, buffer: Buffer) -> bool:
+    """Those are within the limits already, but for the metrics that the buffer derives."""
+    roster = buffer.roster
+    known = {
+        SERVER: roster.servers,
+        POOL: roster.pools,
+        ZONE: buffer.zones.known,
+        METRIC: buffer.metrics.known,
+    }
+    names = {field: batch[field].dictionary.to_pylist() for field in known}
+    is_known = all(all(map(known[field].__contains__, names[field])) for field in known)
+    return is_known and not any(map(_is_reserved, names[METRIC]))
+
+
+def _is_reserved(metric: str) -> bool:
+    return is_derived(metric) or metric in _RESERVED
 
 
 def _time_breaches(batch: Batch, buffer: Buffer, now: int) -> Iterator[Breach]:
@@ -86,7 +106,7 @@ def _name_breaches(batch: Batch, buffer: Buffer) -> Iterator[Breach]:
             problem = f"{names[long.argmax()].as_py()[:40]!r}... is over {LONGEST_NAME} bytes; shorten it"
             yield Breach("name_length", f"{field}: {problem}", _having(batch[field], long))
     names = batch[METRIC].dictionary.to_pylist()
-    if (reserved := np.array([is_derived(name) or name in _RESERVED for name in names], bool)).any():
+    if (reserved := np.array([*map(_is_reserved, names)], bool)).any():
         problem = f"{names[reserved.argmax()][:40]!r} is a name that loadsel uses; rename it"
         yield Breach("reserved_name", f"{METRIC}: {problem}", _having(batch[METRIC], reserved))
 

@@ -19,8 +19,9 @@ class Ring:
         self.cells: Floats = np.empty((0, NARROWEST), np.float32)
 
     def read(self, slots: Ints, steps: Ints, newest: int) -> Floats:
+        if not (held := _within(steps, newest, self._width)).any():
+            return unknown(slots, steps)
         cells = self.cells.reshape(-1).take(self._places(slots, steps))
-        held = _within(steps, newest, self._width)
         return cells if held.all() else np.where(held, cells, np.float32(np.nan))
 
     def write(self, slots: Ints, steps: Ints, values: Floats, replace: Mask | bool, newest: int) -> Mask:
@@ -88,6 +89,10 @@ class Ring:
         for first, kept in _stretches(old, newest + 1 - min(width, old.shape[1]), newest + 1):
             for step, window in _stretches(self.cells[: len(old)], first, first + kept.shape[1]):
                 window[:] = kept[:, step - first :][:, : window.shape[1]]
+
+
+def unknown(slots: Ints, steps: Ints) -> Floats:
+    return np.full(np.broadcast_shapes(slots.shape, steps.shape), np.nan, np.float32)
 
 
 def _within(steps: Ints, newest: int, count: int) -> Mask:

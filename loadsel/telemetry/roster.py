@@ -1,5 +1,7 @@
 """Who is in the fleet. Every server and every pool has a slot: its row in all per-server arrays."""
 
+from itertools import repeat
+
 import numpy as np
 import pyarrow as pa
 
@@ -101,15 +103,12 @@ class Roster:
         np.maximum.at(self.last_seen, slots, times)
 
     def _slots(self, names: pa.DictionaryArray, known: dict[str, int]) -> Ints:
-        if not len(names.dictionary):
-            return np.full(len(names), FREE)
-        slots = np.full(len(names.dictionary) + 1, FREE)  # as wide as an index, which saves converting it
-        used = np.flatnonzero(used_names(names))
-        every = names.dictionary if len(used) == len(names.dictionary) else names.dictionary.take(used)
-        slots[used] = [
-            known[name] if name in known else self._slot(name, known) for name in every.to_pylist()
-        ]
-        return np.asarray(slots.take(name_codes(names)))
+        every = names.dictionary.to_pylist()
+        slots = [*map(known.get, every, repeat(FREE))]
+        if FREE in slots:
+            for at in np.flatnonzero(used_names(names)).tolist():
+                slots[at] = self._slot(every[at], known)
+        return np.array([*slots, FREE]).take(name_codes(names))  # as wide as an index, so it needs no cast
 
     def _slot(self, name: str, known: dict[str, int]) -> int:
         if (slot := known.get(name)) is None:

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loadsel.arrays import Ints
+from loadsel.arrays import Ints, run_starts
 from loadsel.errors import InputError
 from loadsel.settings import Settings
 from loadsel.telemetry.batch import (
@@ -15,6 +15,7 @@ from loadsel.telemetry.batch import (
     STATES,
     Batch,
     as_names,
+    as_type,
     make_batch,
     name_codes,
 )
@@ -25,32 +26,33 @@ UTC_TIME = pa.timestamp("ms", "UTC")
 _FLOAT = pa.float64()
 _LAST_SECOND = 10**11  # the year 5138: anything larger is in a finer unit
 
+Columns = dict[str, pa.ChunkedArray]
+
 
 def batch_from_rows(rows: pa.Table, settings: Settings, now: int | None = None) -> Batch:
     """Each numeric cell as a sample. Rows with no timestamp get `now`, or are refused without it."""
-    if len(set(rows.column_names)) < rows.num_columns:
+    columns = dict(zip(rows.column_names, rows.columns, strict=True))
+    if len(columns) < rows.num_columns:
         twice = next(name for name in rows.column_names if rows.column_names.count(name) > 1)
         raise InputError(f"{twice}: two columns have this name; rename one")
-    server = _label(rows, SERVER)
+    server = _label(columns, SERVER)
     if server is None or server.null_count:
         raise InputError(f'{SERVER}: every row needs the name of its server, as in "server": "eu-1"')
-    times = row_times(rows, now)
-    metrics = _metrics(rows, settings)
-    if (pool := _pools(rows, settings.pool_by)) is not None:
+    times = row_times(columns[TIMESTAMP] if TIMESTAMP in columns else pa.nulls(len(rows)), now)
+    metrics = _metrics(columns, settings)
+    if (pool := _pools(columns, settings.pool_by)) is not None:
         _check_one_pool_each(server, pool, times)
 
-    values = pa.chunked_array(
-        [chunk for column in metrics.values() for chunk in column.chunks], pa.float64()
-    ).to_numpy()
+    chunks = [chunk for column in metrics.values() for chunk in column.chunks]
+    values = pa.concat_arrays(chunks or [pa.nulls(0, _FLOAT)]).to_numpy(zero_copy_only=False)
     known = ~np.isnan(values)
     cells = slice(None) if known.all() else known
     metric = np.arange(len(metrics), dtype=np.int32).repeat(len(rows))[cells]
     kinds = np.array([COUNTER if name in settings.counter else GAUGE for name in metrics], np.int8)
 
-    def for_each_sample(label: pa.ChunkedArray | None) -> pa.DictionaryArray | None:
-        if label is None:
+    def for_each_sample(names: pa.DictionaryArray | None) -> pa.DictionaryArray | None:
+        if names is None:
             return None
-        names = as_names(label, len(rows))
         codes = np.tile(name_codes(names), len(metrics))[cells]
         indices = pa.array(codes, mask=codes < 0 if names.null_count else None)
         return pa.DictionaryArray.from_arrays(indices, names.dictionary, safe=False)
@@ -62,80 +64,85 @@ def batch_from_rows(rows: pa.Table, settings: Settings, now: int | None = None) 
         value=values[cells],
         kind=kinds.repeat(len(rows))[cells],
         pool=for_each_sample(pool),
-        zone=for_each_sample(_label(rows, ZONE)),
+        zone=for_each_sample(_label(columns, ZONE)),
     )
 
 
-def row_times(rows: pa.Table, now: int | None = None) -> Ints:
+def row_times(column: pa.Array | pa.ChunkedArray, now: int | None = None) -> Ints:
     """The time of each row, from timestamps, Unix seconds or RFC 3339 text."""
-    column = rows[TIMESTAMP] if _has(rows, TIMESTAMP) else pa.nulls(len(rows))
     advice = "give Unix seconds, or RFC 3339 as in 2026-03-01T18:00:00Z"
+    if column.null_count:
+        if now is None:
+            raise InputError(f"{TIMESTAMP}: every row needs one; {advice}")
+        times = np.full(len(column), now)
+        if column.null_count < len(column):
+            times[np.asarray(column.is_valid())] = row_times(column.drop_null())
+        return times
     if _is_number(column.type):
-        seconds = column.cast(_FLOAT, safe=False).to_numpy()
-        missing = column.is_null().to_numpy() if column.null_count else None
-        seconds = seconds if missing is None else np.where(missing, 0, seconds)
+        seconds = np.asarray(column).astype(np.float64)
         if not (is_sane := np.abs(seconds) < _LAST_SECOND).all():
             raise InputError(f"{TIMESTAMP}: {seconds[is_sane.argmin()]:.15g} is not in seconds; {advice}")
-        times = pa.array(np.rint(seconds * SECOND).astype(np.int64), mask=missing)
-    else:
-        try:
-            if not pa.types.is_timestamp(column.type):
-                column = column.cast(pa.timestamp("ns", "UTC"))
-            times = pc.ceil_temporal(column, unit="millisecond").cast(UTC_TIME).cast(pa.int64())
-        except pa.ArrowException:
-            raise InputError(f"{TIMESTAMP}: some values are not times; {advice}") from None
-    if times.null_count and now is None:
-        raise InputError(f"{TIMESTAMP}: every row needs one; {advice}")
-    return np.asarray(times.fill_null(now) if times.null_count else times)
-
-
-def _has(rows: pa.Table, name: str) -> bool:
-    return bool(rows.schema.get_all_field_indices(name))  # listing the names costs more with each column
+        return np.asarray(np.rint(seconds * SECOND), np.int64)
+    try:
+        if not pa.types.is_timestamp(column.type):
+            column = column.cast(pa.timestamp("ns", "UTC"))
+        return np.asarray(pc.ceil_temporal(column, unit="millisecond").cast(UTC_TIME).cast(pa.int64()))
+    except pa.ArrowException:
+        raise InputError(f"{TIMESTAMP}: some values are not times; {advice}") from None
 
 
 def _is_number(kind: pa.DataType) -> bool:
     return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind))
 
 
-def _label(rows: pa.Table, name: str) -> pa.ChunkedArray | None:
-    """A column as text, with null for empty cells."""
-    if not _has(rows, name):
+def _label(columns: Columns, name: str) -> pa.DictionaryArray | None:
+    """A column as names, with null for empty cells."""
+    if name not in columns:
         return None
     try:
-        text = rows[name].cast(pa.string())
+        text = as_type(columns[name], pa.string())
     except pa.ArrowException:
-        raise InputError(f"{name}: give text, not {rows[name].type}") from None
-    is_given = pc.binary_length(text).cast(pa.bool_())
-    return text if pc.all(is_given).as_py() else pc.if_else(is_given, text, pa.scalar(None, pa.string()))
+        raise InputError(f"{name}: give text, not {columns[name].type}") from None
+    names = as_names(text, len(text))
+    if "" in names.dictionary.to_pylist():
+        return as_names(pc.if_else(pc.equal(text, ""), None, text), len(text))
+    return names
 
 
-def _pools(rows: pa.Table, pool_by: tuple[str, ...]) -> pa.ChunkedArray | None:
-    if not pool_by:
-        return _label(rows, POOL)
-    labels = [_label(rows, name) for name in pool_by]
-    if any(label is None for label in labels):
-        missing = next(name for name in pool_by if name not in rows.column_names)
-        raise InputError(f"{missing}: pools are named by this label, so add it to the rows or change pool_by")
-    return pc.binary_join_element_wise(*labels, "/")
+def _pools(columns: Columns, pool_by: tuple[str, ...]) -> pa.DictionaryArray | None:
+    labels = []
+    for name in pool_by:
+        if (label := _label(columns, name)) is None:
+            raise InputError(
+                f"{name}: pools are named by this label, so add it to the rows or change pool_by"
+            )
+        labels.append(label.dictionary_decode())
+    return pc.binary_join_element_wise(*labels, "/").dictionary_encode() if labels else _label(columns, POOL)
 
 
-def _check_one_pool_each(server: pa.ChunkedArray, pool: pa.ChunkedArray, times: Ints) -> None:
+def _check_one_pool_each(server: pa.DictionaryArray, pool: pa.DictionaryArray, times: Ints) -> None:
     """Two pools that each have a `lobby-1` would otherwise overwrite each other's readings."""
-    rows = pa.table({SERVER: server, POOL: pool, TIMESTAMP: times}).drop_null()
-    for keys in ([SERVER], [SERVER, TIMESTAMP]):  # the first pass is cheap, and usually clears the rows
-        pools = rows.group_by(keys, use_threads=False).aggregate([(POOL, "count_distinct")])
-        shared = pools.filter(pc.greater(pools["pool_count_distinct"], 1))
-        if not shared.num_rows:
-            return
-    name = shared[SERVER][0].as_py()
-    raise InputError(f"{SERVER}: {name!r:.60} is in two pools at once; give each server a name of its own")
+    servers, pools = name_codes(server), name_codes(pool)
+    some_pool = np.full(len(server.dictionary), -1, pools.dtype)
+    np.maximum.at(some_pool, servers, pools)
+    movers = servers[(pools >= 0) & (pools != some_pool[servers])]
+    if not len(movers):
+        return
+    rows = np.flatnonzero((pools >= 0) & np.isin(servers, movers))
+    rows = rows[np.lexsort((times[rows], servers[rows]))]
+    moments = run_starts(servers[rows], times[rows])
+    if len(clashes := np.setdiff1d(run_starts(servers[rows], times[rows], pools[rows]), moments)):
+        name = server[rows[clashes[0]]].as_py()
+        raise InputError(
+            f"{SERVER}: {name!r:.60} is in two pools at once; give each server a name of its own"
+        )
 
 
-def _metrics(rows: pa.Table, settings: Settings) -> dict[str, pa.ChunkedArray]:
+def _metrics(columns: Columns, settings: Settings) -> Columns:
     labels = {TIMESTAMP, SERVER, POOL, ZONE, STATE, *settings.pool_by}
     numbers = {CAPACITY, *settings.counter} | {n for p in settings.every_pool for n in (p.load, p.queue)}
     metrics = {}
-    for name, column in zip(rows.column_names, rows.columns, strict=True):
+    for name, column in columns.items():
         if name in labels:
             continue
         if column.type == _FLOAT:
@@ -144,12 +151,12 @@ def _metrics(rows: pa.Table, settings: Settings) -> dict[str, pa.ChunkedArray]:
             metrics[name] = column.cast(pa.float64(), safe=False)
         elif name in numbers or pa.types.is_nested(column.type):
             raise InputError(f"{name}: give a number, not {column.drop_null()[:1].to_pylist()!r:.60}")
-    if (state := _label(rows, STATE)) is not None:
-        codes = pc.index_in(pc.utf8_lower(state), pa.array(STATES))
+    if (state := _label(columns, STATE)) is not None:
+        codes = pc.index_in(pc.utf8_lower(state.dictionary), pa.array(STATES)).take(state.indices)
         if codes.null_count > state.null_count:
             unknown = state.filter(codes.is_null()).drop_null()[0].as_py()
             raise InputError(f"{STATE}: give one of {', '.join(STATES)}, not {unknown!r:.60}")
-        metrics[STATE] = codes.cast(pa.float64())
+        metrics[STATE] = pa.chunked_array([codes.cast(_FLOAT)])
     if not metrics:
         raise InputError(f'{settings.load}: the rows hold no numbers; add one, as in "{settings.load}": 120')
     return metrics

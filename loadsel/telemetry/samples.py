@@ -1,11 +1,12 @@
 """Samples inside the buffer, where names have become numbers."""
 
+from itertools import filterfalse
 from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
-from loadsel.arrays import Array, Floats, Ints, Mask, run_ends, run_starts
+from loadsel.arrays import Array, Floats, Ints, Mask, constant, is_constant, run_ends, run_starts
 from loadsel.telemetry.batch import name_codes
 
 NO_ZONE = -1
@@ -23,7 +24,7 @@ class Samples(NamedTuple):
     def joined(cls, parts: list[Self]) -> Self:
         if not parts:
             return cls(*(np.empty(0, dtype) for dtype in ("i4", "i4", "i4", "i8", "f8", "i1")))
-        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
+        return parts[0] if len(parts) == 1 else cls(*map(_joined, zip(*parts, strict=True)))
 
     @property
     def size(self) -> int:
@@ -52,25 +53,33 @@ class Samples(NamedTuple):
             order = np.lexsort(keys[::-1])
             return self.rows(order[run_ends(run_starts(*(key[order] for key in keys)), self.size)])
         packed.sort()  # several times faster than an argsort, as numpy vectorises it
-        is_last = np.append(packed[1:] ^ packed[:-1] >= 1 << row_bits, True)
-        return self.rows(packed[is_last] & (1 << row_bits) - 1)
+        if (repeats := packed[1:] ^ packed[:-1] < 1 << row_bits).any():
+            packed = packed[np.append(~repeats, True)]
+        packed &= (1 << row_bits) - 1
+        return self.rows(packed)
+
+
+def _joined(columns: tuple[Array, ...]) -> Array:
+    if all(map(is_constant, columns)) and len({column.item(0) for column in columns}) == 1:
+        return constant(columns[0], sum(map(len, columns)))
+    return np.concatenate(columns)
 
 
 def _taken(column: Array, rows: Ints) -> Array:
-    if column.strides == (0,) and len(rows) <= len(column):  # one value, broadcast
-        return column[: len(rows)]
+    if is_constant(column):
+        return constant(column, len(rows))
     return column.take(rows, mode="wrap")  # which skips the check of bounds
 
 
 def _packed(keys: tuple[Ints, ...], row_bits: int) -> Ints | None:
     """The keys and the number of each row as one integer, if they fit."""
-    packed, place = np.arange(len(keys[0])), 1 << row_bits
-    for key in reversed(keys):
+    packed, place, digits = np.arange(len(keys[0])), 1 << row_bits, np.empty(len(keys[0]), np.int64)
+    for key in filterfalse(is_constant, reversed(keys)):
         least, most = int(key.min()), int(key.max())
         if place * (most - least + 1) >= 1 << 63:
             return None
         if most > least:
-            packed += (key - least) * np.int64(place)
+            packed += np.multiply(np.subtract(key, least, out=digits), place, out=digits)
             place *= most - least + 1
     return packed
 
@@ -98,9 +107,8 @@ class Vocabulary:
 
     def codes(self, names: pa.DictionaryArray) -> Ints:
         """The number of each row's name, or -1 for null."""
-        if not len(names.dictionary):
-            return np.full(len(names), -1, np.int32)
-        return np.asarray(self.table(names.dictionary.to_pylist()).take(name_codes(names)))
+        table = self.table(names.dictionary.to_pylist())
+        return table.take(name_codes(names)) if len(table) > 1 else constant(table, len(names))
 
     def keep_only(self, codes: set[int]) -> None:
         self._free += [code for code in self.known.values() if code not in codes]

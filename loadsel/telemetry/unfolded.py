@@ -1,12 +1,13 @@
 """The samples whose steps have not folded yet, as Arrow batches in order of arrival."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from loadsel.arrays import Array
+from loadsel.arrays import Array, constant, is_constant
 from loadsel.telemetry.samples import Samples
 
 SAMPLES_AT_ONCE = 1 << 19  # bounds the memory for sorting
@@ -23,9 +24,9 @@ class _Part(NamedTuple):
     def of(cls, samples: Samples) -> "_Part":
         columns = samples._asdict()
         constants = {
-            name: np.ndarray(samples.size, column.dtype, column[:1].copy(), strides=(0,))
+            name: constant(column, samples.size)
             for name in ("zone", "time", "kind")
-            if ((column := columns[name]) == column[0]).all()
+            if is_constant(column := columns[name]) or (column == column[0]).all()
         }
         batch = pa.RecordBatch.from_pydict({name: columns[name] for name in columns if name not in constants})
         times = samples.time[:1] if "time" in constants else samples.time
@@ -41,27 +42,30 @@ class Unfolded:
     def __init__(self) -> None:
         self.size = 0
         self._parts: list[_Part] = []
-        self._small = 0  # how many of the last parts are
+        self._small: list[Samples] = []  # the last to arrive
 
     @property
     def parts(self) -> list[Samples]:
-        return [part.samples for part in self._parts]
+        return [part.samples for part in self._parts] + self._small
 
     def size_until(self, time: int) -> int:
         """At least as many as the samples up to this time."""
-        return sum(part.batch.num_rows for part in self._parts if part.first <= time)
+        return self.size - sum(part.batch.num_rows for part in self._parts if part.first > time)
 
     def add(self, samples: Samples) -> None:
         if not samples.size:
             return
         self.size += samples.size
-        self._parts.append(_Part.of(samples))
-        self._small = self._small + 1 if samples.size < SMALL else 0
-        if self._small == MOST_SMALL:
-            joined = Samples.joined([part.samples for part in self._parts[-MOST_SMALL:]])
-            self._parts[-MOST_SMALL:], self._small = [_Part.of(joined)], 0
+        if samples.size >= SMALL:
+            self._join_small()
+            self._parts.append(_Part.of(samples))
+        else:
+            self._small.append(samples)
+            if len(self._small) == MOST_SMALL:
+                self._join_small()
 
     def take_until(self, time: int) -> list[Samples]:
+        self._join_small()
         taken, left = [], []
         for part in self._parts:
             if part.first > time:
@@ -72,9 +76,14 @@ class Unfolded:
                 samples = part.samples
                 taken.append(samples.until(time))
                 left.append(_Part.of(samples.rows(samples.time > time)))
-        self._parts, self._small = left, 0
+        self._parts = left
         self.size -= sum(samples.size for samples in taken)
         return taken
+
+    def _join_small(self) -> None:
+        if self._small:
+            self._parts.append(_Part.of(Samples.joined(self._small)))
+            self._small = []
 
 
 def in_groups(parts: list[Samples]) -> Iterator[Samples]:
@@ -83,8 +92,12 @@ def in_groups(parts: list[Samples]) -> Iterator[Samples]:
     if groups == 1:
         yield Samples.joined(parts)
     elif groups:
-        slots = max(int(part.slot.max()) for part in parts) + 1
-        group_of = (np.arange(slots) * groups // slots).astype(np.uint16)
-        labels = [group_of.take(part.slot) for part in parts]
-        for group in np.unique(group_of):
-            yield Samples.joined([part.rows(of == group) for part, of in zip(parts, labels, strict=True)])
+        ranges = [(int(part.slot.min()), int(part.slot.max())) for part in parts]
+        slots = max(last for _, last in ranges) + 1
+        for first, end in pairwise(sorted({slots * group // groups for group in range(groups + 1)})):
+            if pieces := [
+                part.rows((part.slot >= first) & (part.slot < end))
+                for part, (least, most) in zip(parts, ranges, strict=True)
+                if least < end and most >= first
+            ]:
+                yield Samples.joined(pieces)
