@@ -8,7 +8,7 @@ from loadsel.arrays import Floats, Ints
 from loadsel.forecast.cells import Reader, paired, unpaired
 
 SEARCHED = 1536  # steps of history
-LONGEST_PERIOD = 168  # steps
+SHORTEST_PERIOD, LONGEST_PERIOD = 3, 168  # steps
 ORDER = 40  # of the autoregression
 FURTHEST = 24  # steps; beyond them an autoregression has nothing more to say
 EPOCH = 128  # a rhythm is found from the history before its epoch, and holds throughout it
@@ -16,6 +16,7 @@ EPOCH = 128  # a rhythm is found from the history before its epoch, and holds th
 _REMEMBERED = 1 << 16
 _STRIDE = 25_033  # between epochs: by the golden ratio, so that nearby ones do not share places
 _SERIES_AT_ONCE = 128
+_NO_RHYTHM = (SHORTEST_PERIOD, *[0] * (ORDER + 1))  # what a search finds for a new server
 
 
 class Rhythm(NamedTuple):
@@ -50,7 +51,10 @@ class Rhythms:
         new = np.flatnonzero(self._keys[places] != keys)
         for first in range(0, len(new), _SERIES_AT_ONCE):
             part = new[first : first + _SERIES_AT_ONCE]
-            found[part] = _find(read(slots[part, None], starts[part, None] + np.arange(-SEARCHED, 1)))
+            series = read(slots[part, None], starts[part, None] + np.arange(-SEARCHED, 1))
+            has_past = ~np.isnan(series).all(axis=1)
+            found[part] = _NO_RHYTHM
+            found[part[has_past]] = _find(series[has_past])
         self._keys[places[new]], self._found[places[new]] = keys[new], found[new]
         return Rhythm(found[key_of, 0].astype(np.int64), found[key_of, 2:], found[key_of, 1])
 
@@ -70,7 +74,7 @@ def _find(series: Floats) -> Floats:
     echo = np.fft.irfft(spectrum.real**2 + spectrum.imag**2)
     echo /= echo[:, :1] + 1e-9
 
-    lags = np.arange(3, LONGEST_PERIOD + 1)
+    lags = np.arange(SHORTEST_PERIOD, LONGEST_PERIOD + 1)
     period = lags[(echo[:, lags] + echo[:, 2 * lags] + echo[:, 3 * lags]).argmax(axis=1)]
     order = np.arange(ORDER)
     moments = echo[:, np.abs(order - order[:, None])]
