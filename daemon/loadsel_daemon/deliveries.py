@@ -1,62 +1,84 @@
-"""From a source's batch to the buffer: within limits, and on disk first.
+"""From a source to the buffer: read in order of arrival, within limits, and on disk first.
 
-Batches wait while the engine's thread is busy, and then share one write and one sync.
+One thread does all that, since each handover between threads costs about as much as a small request. Those
+that wait while it is busy then share one write and one sync.
 """
 
+import asyncio
 from collections import deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
+from threading import Lock
 
 import numpy as np
 import pyarrow as pa
 
 from loadsel.engine import Engine
-from loadsel.telemetry.batch import Batch
+from loadsel.telemetry.batch import Batch, empty_batch
 from loadsel.telemetry.limits import screened
 from loadsel_daemon.refusals import UnavailableError
 from loadsel_daemon.state.store import Store
 
-MOST_WAITING = 1 << 23  # samples
+MOST_WAITING = 20_000  # deliveries
 GROUP = 1 << 16  # samples; a larger batch has nothing to gain from sharing a sync
+MOST_IN_GROUP = 256  # deliveries, so that the first is not kept waiting while many more are read
 MOST_LATE = 1 << 21  # samples of a backfill that may wait for the next cycle
 SAMPLE_BYTES = 29  # at most
 
 
 @dataclass
 class Delivery:
-    batch: Batch
+    read: Callable[[], Batch]
+    done: asyncio.Future[None]
     error: Exception | None = None
+    earliest: int | None = None  # the time of its oldest sample, if it has any
+
+    @cached_property
+    def batch(self) -> Batch:
+        try:
+            if len(batch := self.read()):
+                self.earliest = int(np.asarray(batch["time"]).min())
+        except Exception as error:
+            self.error, batch = error, empty_batch()
+        return batch
 
 
 class Deliveries:
-    def __init__(self, engine: Engine, store: Store | None) -> None:
-        self._engine, self._store = engine, store
+    def __init__(self, engine: Engine, store: Store | None, engine_lock: Lock) -> None:
+        self._engine, self._store, self._engine_lock = engine, store, engine_lock
         self._waiting: deque[Delivery] = deque()
-        self._offered = self._taken = 0  # each has one thread that writes it
+        self._thread = ThreadPoolExecutor(1, "deliveries")
 
-    def offer(self, batch: Batch) -> Delivery:
-        """Queue a batch. Its outcome is known once a later call of `take_waiting` has returned."""
-        if self._offered - self._taken > MOST_WAITING:
+    async def deliver(self, read: Callable[[], Batch], now: int) -> Delivery:
+        """Returns once the batch is stored, or has its error."""
+        if len(self._waiting) > MOST_WAITING:
             raise UnavailableError("overload", "samples are coming faster than they can be stored; slow down")
-        self._offered += batch.num_rows
-        self._waiting.append(delivery := Delivery(batch))
+        self._waiting.append(delivery := Delivery(read, asyncio.Future()))
+        self._thread.submit(self._take_waiting, now)
+        await delivery.done
         return delivery
 
-    def take_waiting(self, now: int) -> None:
-        """On the engine's thread. Takes at least the oldest delivery."""
+    def _take_waiting(self, now: int) -> None:
+        """Takes at least the oldest delivery."""
         group: list[Delivery] = []
         size = 0
-        while self._waiting and (not group or size + self._waiting[0].batch.num_rows <= GROUP):
+        while self._waiting and len(group) < MOST_IN_GROUP:
+            size += len(self._waiting[0].batch)
+            if group and size > GROUP:
+                break
             group.append(self._waiting.popleft())
-            size += group[-1].batch.num_rows
-        if not group:
-            return
-        try:
-            self._take(group, now)
-        except Exception as error:  # it belongs to every sender in the group, not to this call
-            for delivery in group:
-                delivery.error = error
-        self._taken += size
+        if filled := [delivery for delivery in group if len(delivery.batch)]:
+            try:
+                with self._engine_lock:
+                    self._take(filled, now)
+            except Exception as error:  # it belongs to every sender in the group, not to this call
+                for delivery in filled:
+                    delivery.error = error
+        if group:
+            group[0].done.get_loop().call_soon_threadsafe(_answer, group)
 
     def _take(self, group: list[Delivery], now: int) -> None:
         buffer, batches = self._engine.buffer, [delivery.batch for delivery in group]
@@ -89,3 +111,9 @@ class Deliveries:
             raise UnavailableError(
                 "overload", "the open step has filled its memory; report less often, or raise --memory-mb"
             )
+
+
+def _answer(group: list[Delivery]) -> None:
+    for delivery in group:
+        if not delivery.done.cancelled():
+            delivery.done.set_result(None)

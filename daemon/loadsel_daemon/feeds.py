@@ -61,7 +61,7 @@ class _Complaints:
 async def _store(service: Service, source: str, complaints: _Complaints, mapped: Mapped) -> bool:
     """Whether the samples were dealt with. If not, the service could take nothing just now."""
     try:
-        await deliver(service, source, mapped)
+        await deliver(service, source, lambda: mapped)
     except (LimitError, UnavailableError) as error:
         complaints.about(error)
         return isinstance(error, LimitError)

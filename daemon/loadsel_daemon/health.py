@@ -25,7 +25,7 @@ class Health(CollectorRegistry):
             self.refits.labels(outcome)
 
     def collect(self) -> Iterator[Metric]:
-        """This runs beside the engine's thread, so it reads only single numbers and copies."""
+        """This runs beside the engine, so it reads only single numbers and copies."""
         yield from super().collect()
         buffer = self._buffer
         yield CounterMetricFamily("loadsel_samples_accepted", "Samples taken in.", buffer.accepted)

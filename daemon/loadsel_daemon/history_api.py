@@ -37,7 +37,7 @@ async def history(request: web.Request) -> web.StreamResponse:
 
 
 def _parquet(service: Service, since: float) -> Iterator[bytes]:
-    """The file in parts. Each takes a moment of the engine's thread, which is free in between."""
+    """The file in parts. Each takes a moment of the engine, which is free in between."""
     buffer, store, settings = service.engine.buffer, service.store, service.config
     unfolded = buffer.preview()
     newer = [*(buffer.changes or []), *unfolded]

@@ -1,14 +1,13 @@
 """The way into one service for every live source: their shared mapping, and their health."""
 
-import asyncio
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from weakref import WeakKeyDictionary
 
 from prometheus_client import Counter, Gauge
 
+from loadsel.telemetry.batch import Batch
 from loadsel_adapters.mapping.mapper import MARKED, UNMARKED, Mapped, Mapper, Mapping
-from loadsel_daemon.service import Result, Service
+from loadsel_daemon.service import Service
 
 
 class Intake:
@@ -29,11 +28,6 @@ class Intake:
             ["source", "state"],
             registry=service.health,
         )
-        self._thread = ThreadPoolExecutor(1, "intake")
-
-    async def in_turn(self, read: Callable[[], Result]) -> Result:
-        """Read pushed bodies in order, or the sum of a report's first piece could replace that of all."""
-        return await asyncio.get_running_loop().run_in_executor(self._thread, read)
 
 
 _INTAKES: WeakKeyDictionary[Service, Intake] = WeakKeyDictionary()
@@ -45,9 +39,17 @@ def intake_of(service: Service) -> Intake:
     return _INTAKES[service]
 
 
-async def deliver(service: Service, source: str, mapped: Mapped) -> None:
-    """Count what was dropped, and store the rest."""
-    for reason, samples in mapped.dropped.items():
-        intake_of(service).dropped.labels(source, reason).inc(samples)
-    if mapped.batch.num_rows:
-        await service.ingest(mapped.batch)
+async def deliver(service: Service, source: str, read: Callable[[], Mapped]) -> None:
+    """Count what was dropped, and store the rest.
+
+    Bodies are read in order, or the sum of a report's first piece could replace that of all.
+    """
+    dropped = intake_of(service).dropped
+
+    def counted() -> Batch:
+        mapped = read()
+        for reason, samples in mapped.dropped.items():
+            dropped.labels(source, reason).inc(samples)
+        return mapped.batch
+
+    await service.receive(counted)

@@ -5,7 +5,6 @@ Protobuf and the parsers that need it are imported by their first request, which
 
 import json
 import re
-from functools import partial
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -37,9 +36,9 @@ async def _remote_write(request: web.Request) -> web.StreamResponse:
         if not is_protobuf or version not in (V1, V2):
             raise RefusalError(415, "content_type", f"Content-Type: give {PROTOBUF}, with proto={V1} or {V2}")
         reader = RemoteWrite(intake.remote_write, intake.metric_types)
-        found = await intake.in_turn(partial(reader.read, await read_body(request), version, service.clock()))
-        await deliver(service, "remote_write", found.mapped)
-        written.update(Samples=found.samples, Histograms=found.histograms)
+        body, now = await read_body(request), service.clock()
+        await deliver(service, "remote_write", lambda: reader.read(body, version, now))
+        written.update(Samples=reader.samples, Histograms=reader.histograms)
         return web.Response(status=204)
 
     response = await explain_refusals(request, write)
@@ -66,21 +65,26 @@ async def _write_lines(request: web.Request) -> web.Response:
     service, body = request.app[SERVICE], await read_body(request)
     mapper, now = intake_of(service).influx, service.clock()
 
-    def parse() -> tuple[Mapped, list[str]]:
-        readings, faults = influx.parse_lines(body, request.query.get("precision", ""), now)
-        return mapper.map(readings, now), faults
+    problems: list[str] = []
+    has_samples = False
 
-    mapped, faults = await intake_of(service).in_turn(parse)
-    problems = [f"unable to parse {line!r:.200}" for line in faults]
-    problems += [
-        f"a line was dropped, as {why}" for why in (influx.MALFORMED, NO_SERVER) if mapped.dropped[why]
-    ]
+    def read() -> Mapped:
+        nonlocal has_samples
+        readings, faults = influx.parse_lines(body, request.query.get("precision", ""), now)
+        mapped = mapper.map(readings, now)
+        problems.extend(f"unable to parse {line!r:.200}" for line in faults)
+        problems.extend(
+            f"a line was dropped, as {why}" for why in (influx.MALFORMED, NO_SERVER) if mapped.dropped[why]
+        )
+        has_samples = bool(mapped.batch.num_rows)
+        return mapped
+
     reason = "bad_input"
     try:
-        await deliver(service, "influx", mapped)
+        await deliver(service, "influx", read)
     except LimitError as error:
         reason, problems = error.reason, [*problems, str(error)]
-    if problems and not mapped.batch.num_rows:
+    if problems and not has_samples:
         raise InputError("; ".join(problems))
     if problems:  # Telegraf knows these words, and does not send the batch again
         raise RefusalError(
@@ -105,13 +109,17 @@ async def _otlp(request: web.Request) -> web.StreamResponse:
         if request.content_type not in (PROTOBUF, JSON):
             raise RefusalError(415, "content_type", f"Content-Type: give {PROTOBUF} or {JSON}")
         body, now = await read_body(request), service.clock()
-        mapped = await intake_of(service).in_turn(
-            lambda: mapper.map(otlp.parse_metrics(body, is_json, now), now)
-        )
-        rejected = mapped.dropped[NO_SERVER]
-        why = NO_SERVER if rejected else ""
+        rejected = 0
+
+        def read() -> Mapped:
+            nonlocal rejected
+            mapped = mapper.map(otlp.parse_metrics(body, is_json, now), now)
+            rejected = mapped.dropped[NO_SERVER]
+            return mapped
+
         try:
-            await deliver(service, "otlp", mapped)
+            await deliver(service, "otlp", read)
+            why = NO_SERVER if rejected else ""
         except LimitError as error:  # the rest was stored
             service.health.refusals.labels(error.reason).inc()
             rejected, why = rejected + error.refused, str(error)

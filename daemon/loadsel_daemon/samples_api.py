@@ -8,7 +8,7 @@ from typing import Any
 from aiohttp import web
 
 from loadsel.errors import InputError
-from loadsel.telemetry.batch import Batch
+from loadsel.telemetry.batch import Batch, empty_batch
 from loadsel.telemetry.rows import TIMESTAMP, batch_from_rows
 from loadsel.times import SECOND
 from loadsel_adapters.mapping.proxy_rows import with_proxies_as_signals
@@ -84,12 +84,13 @@ def _lone_row(body: bytes) -> Row | None:
 
 
 async def _store(service: Service, body: bytes, content_type: str) -> None:
-    def parse(now: int) -> Batch | None:
+    now = service.clock()
+
+    def read() -> Batch:
         rows = read_pushed_rows(body, content_type)
         if not rows.num_rows:
-            return None
+            return empty_batch()
         batch = batch_from_rows(rows, service.config, now)
         return with_proxies_as_signals(batch, service.config, list(service.engine.buffer.roster.pools))
 
-    if (batch := await asyncio.to_thread(parse, service.clock())) is not None:
-        await service.ingest(batch)
+    await service.receive(read)

@@ -6,9 +6,9 @@ import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
+from threading import Lock
 from typing import TypeVar
 
-import numpy as np
 import pyarrow as pa
 
 from loadsel.balance.planner import Planner
@@ -52,8 +52,8 @@ class Service:
         self.health = Health(self.engine.buffer, store)
         self.is_ready = False
         self.is_simulated = False  # whether pages must say that the fleet is
-        self._deliveries = Deliveries(self.engine, store)
-        self._engine_thread = ThreadPoolExecutor(1, "engine")
+        self._engine_thread, self._engine_lock = ThreadPoolExecutor(1, "engine"), Lock()
+        self._deliveries = Deliveries(self.engine, store, self._engine_lock)
         self._cycling = asyncio.Lock()
         self._last_cycle = self._next_cycle = clock()
         self._latest_cycle = store.archive.end_at_start - config.step if store else 0
@@ -61,18 +61,19 @@ class Service:
         self._retry: tuple[int, RefitJob, int] | None = None  # when, what, and the failures so far
 
     async def ingest(self, batch: Batch) -> None:
-        """Returns once the samples are durable.
+        await self.receive(lambda: batch)
+
+    async def receive(self, read: Callable[[], Batch]) -> None:
+        """Returns once the samples are durable. `read` is called off the event loop, in order of arrival.
 
         Raises `UnavailableError` if nothing was stored, and `LimitError` if only those within limits were.
         """
-        if not batch.num_rows:
-            return
-        delivery = self._deliveries.offer(batch)
-        await asyncio.shield(self.on_engine(self._deliveries.take_waiting, now := self.clock()))
-        if self.snapshot and not (len(self.snapshot.servers) or self.snapshot.plans):
-            self._next_cycle = min(self._next_cycle, self.clock() + SOON)
-        if np.asarray(batch["time"]).min() < now - max(2 * self.config.step, 10 * MINUTE):
-            self._settled_at = self.clock() + SOON
+        delivery = await self._deliveries.deliver(read, now := self.clock())
+        if delivery.earliest is not None:
+            if self.snapshot and not (len(self.snapshot.servers) or self.snapshot.plans):
+                self._next_cycle = min(self._next_cycle, self.clock() + SOON)
+            if delivery.earliest < now - max(2 * self.config.step, 10 * MINUTE):
+                self._settled_at = self.clock() + SOON
         if delivery.error:
             raise delivery.error
 
@@ -101,7 +102,11 @@ class Service:
         self._cycling.release()
 
     def on_engine(self, call: Callable[..., Result], *arguments: object) -> asyncio.Future[Result]:
-        return asyncio.get_running_loop().run_in_executor(self._engine_thread, call, *arguments)
+        def alone() -> Result:
+            with self._engine_lock:
+                return call(*arguments)
+
+        return asyncio.wrap_future(self._engine_thread.submit(alone))
 
     async def _publish(self) -> None:
         now, step, grace = self.clock(), self.config.step, self.engine.grace

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -41,9 +42,13 @@ class _Listening(Service):
         super().__init__(config)
         self._survey = survey
 
-    async def ingest(self, batch: Batch) -> None:
-        self._survey.batches.append(batch)
-        await super().ingest(batch)
+    async def receive(self, read: Callable[[], Batch]) -> None:
+        def noted() -> Batch:
+            if len(batch := read()):
+                self._survey.batches.append(batch)
+            return batch
+
+        await super().receive(noted)
 
 
 async def take_survey(config: Config, wait: int) -> Survey:

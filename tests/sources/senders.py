@@ -134,7 +134,7 @@ class Source:
         return self.keep(self.scraper.read([answer], time))
 
     def write(self, body, now, version=V1):
-        return self.keep(RemoteWrite(self.mapper, self.types).read(body, version, now).mapped)
+        return self.keep(RemoteWrite(self.mapper, self.types).read(body, version, now))
 
     def lines(self, body, now):
         return self.keep(self.mapper.map(influx.parse_lines(body, "", now)[0], now))
@@ -158,9 +158,9 @@ class Source:
     def _map(self, samples, now):
         match self.kind:
             case "remote write 1.0":
-                return RemoteWrite(self.mapper, self.types).read(write_v1(samples), V1, now).mapped
+                return RemoteWrite(self.mapper, self.types).read(write_v1(samples), V1, now)
             case "remote write 2.0":
-                return RemoteWrite(self.mapper, self.types).read(write_v2(samples), V2, now).mapped
+                return RemoteWrite(self.mapper, self.types).read(write_v2(samples), V2, now)
             case "scrape":
                 return self.scraper.read([Answer(Target("http://exporter", ()), now, page(samples))], now)
             case "influx":

@@ -72,11 +72,11 @@ async def test_nonsense_is_refused_for_good(post, path, headers, body, status):
 
 @each_request
 async def test_overload_asks_for_a_retry(post, client, service, monkeypatch, path, headers, body, status):
-    async def refuse(batch):
+    async def refuse(read):
         raise UnavailableError("overload", "later")
 
     with monkeypatch.context() as patch:
-        patch.setattr(service, "ingest", refuse)
+        patch.setattr(service, "receive", refuse)
         assert (await post(path, headers, body)).status == 503
     assert (await post(path, headers, body)).status == status
     assert await stored(client) == {"a": 3, "b": 0}

@@ -27,16 +27,18 @@ V1, V2 = "prometheus.WriteRequest", "io.prometheus.write.v2.Request"
 MOST_TYPES = 50_000
 _TYPES = {1: "counter", 2: "gauge", 3: "histogram", 5: "summary"}
 _LONG, _SHORT = 18, 9  # the bytes of a sample of this century, with a value and without: zero is left out
+# 12 10 09, the value, 10, the time; or 12 07 10, the time. The time is a varint of six bytes.
+_TAIL = np.dtype(
+    {
+        "names": ["long", "value", "short", "time"],
+        "formats": ["<u4", "<f8", "<u2", "<u8"],
+        "offsets": [0, 3, 9, 10],
+    }
+)
 _NAME_FIRST = re.compile(rb"\n[\x00-\x7f]\n\x08__name__\x12[\x00-\x7f]")
 _LONGEST_KEY = 1024
 
 _Described = tuple[str, dict[str, str]]  # a name, and the other labels
-
-
-class Written(NamedTuple):
-    mapped: Mapped
-    samples: int
-    histograms: int
 
 
 class _Rows:
@@ -74,20 +76,22 @@ class RemoteWrite:
 
     def __init__(self, mapper: Mapper, types: dict[str, str]) -> None:
         self._mapper, self._types = mapper, types
+        self.samples = self.histograms = 0  # how many it had
         self._rows = _Rows()
         self._new: dict[Hashable, _Described] = {}  # series that are not known
 
-    def read(self, body: bytes, version: str, now: int) -> Written:
+    def read(self, body: bytes, version: str, now: int) -> Mapped:
         try:
             readings = (self._read_v1 if version == V1 else self._read_v2)(_unpacked(body))
         except (DecodeError, IndexError, cramjam.DecompressionError):
             raise InputError(f"body: this is not a snappy-compressed {version}; check Content-Type") from None
         guessed = histograms_among({name for name, _ in self._new.values()})
         self._learn({family: kind for family, kind in guessed.items() if family not in self._types})
-        histograms = self._rows.histograms
-        return Written(self._mapper.map(readings, now), len(readings.time) - 2 * histograms, histograms)
+        self.histograms = self._rows.histograms
+        self.samples = len(readings.time) - 2 * self.histograms
+        return self._mapper.map(readings, now)
 
-    def _read_v1(self, body: bytes) -> Readings:
+    def _read_v1(self, body: memoryview) -> Readings:
         request = MESSAGES["WriteRequest"].FromString(body)
         self._learn({each.family: _TYPES[each.type] for each in request.metadata if each.type in _TYPES})
         messages = request.timeseries[:]
@@ -107,7 +111,7 @@ class RemoteWrite:
             )
         return self._with_rows(list(compress(keys, is_read.tolist())), time[is_read], value[is_read])
 
-    def _read_v2(self, body: bytes) -> Readings:
+    def _read_v2(self, body: memoryview) -> Readings:
         request = MESSAGES["RequestV2"].FromString(body)
         symbol, declared = request.symbols[:].__getitem__, {}
         for series in request.timeseries:
@@ -176,30 +180,35 @@ def _only_labels(content: bytes) -> dict[str, str] | None:
     return {label.name: label.value for label in labels} if is_all else None
 
 
-def _unpacked(body: bytes) -> bytes:
+def _unpacked(body: bytes) -> memoryview:
     if cramjam.snappy.decompress_raw_len(body) > LARGEST_BODY:
         raise TooLargeError(
             f"body: the limit is {LARGEST_BODY >> 20} MiB, unpacked; lower max_samples_per_send"
         )
-    return bytes(cramjam.snappy.decompress_raw(body))
+    return memoryview(cramjam.snappy.decompress_raw(body))
 
 
 def _split_samples(messages: list[bytes]) -> tuple[pa.Array, Ints, Floats]:
     """Each message's key, and the time and value of the sample that ends it. With none, the key is empty."""
-    sizes = np.fromiter(map(len, messages), np.int32, len(messages))
-    content, ends = b"".join([bytes(_LONG), *messages]), np.cumsum(sizes) + _LONG
-    words = np.ndarray(len(content) - 7, "<u8", content, strides=(1,))  # eight bytes from any offset
-    # 12 10 09, the value, 10, the time; or 12 07 10, the time. The time is a varint of six bytes.
-    last = words[ends - 8]
-    has_time = last & 0x8080_8080_8080_FF00 == 0x0080_8080_8080_1000
-    is_long = has_time & (words[ends - _LONG] & 0xFF_FFFF == 0x09_1012) & (sizes > _LONG)
-    is_short = has_time & (words[ends - _SHORT] & 0xFFFF == 0x0712) & (sizes > _SHORT)
-    time = sum((last >> (16 + byte)) & (0x7F << 7 * byte) for byte in range(6))
-    value = (words[ends - 15] * is_long).view(np.float64)
+    joined = pa.array([bytes(_LONG), *messages], pa.binary())  # so that even the first has a whole tail
+    _, offsets, content = joined.buffers()
+    edges = np.frombuffer(offsets, np.int32, len(joined) + 1)
+    starts, ends = edges[1:-1], edges[2:]
+    every_tail = np.ndarray(edges[-1] - _LONG + 1, f"V{_LONG}", content, strides=(1,))
+    tails, sizes = every_tail[ends - _LONG].view(_TAIL), ends - starts
+    time = tails["time"].copy()
+    has_time = time & 0x8080_8080_8080_FF00 == 0x0080_8080_8080_1000
+    is_long = has_time & (tails["long"] & 0xFF_FFFF == 0x09_1012) & (sizes > _LONG)
+    is_short = has_time & (tails["short"] == 0x0712) & (sizes > _SHORT)
 
-    offsets = np.full(2 * len(messages) + 1, _LONG, np.int32)
-    offsets[1::2], offsets[2::2] = ends - np.where(is_long, _LONG, np.where(is_short, _SHORT, sizes)), ends
-    pieces = pa.Array.from_buffers(
-        pa.binary(), len(offsets) - 1, [None, *map(pa.py_buffer, (offsets, content))]
-    )
-    return pieces.take(np.arange(0, len(pieces), 2)), np.asarray(time, np.int64), value
+    cuts = edges[1:].repeat(2)[1:]
+    cuts[1::2] -= np.where(is_long, _LONG, np.where(is_short, _SHORT, sizes))
+    pieces = pa.Array.from_buffers(pa.binary(), len(cuts) - 1, [None, pa.py_buffer(cuts), content])
+    keys = pieces.take(np.arange(0, len(pieces), 2))
+    return keys, _varints(time.view(np.int64) >> 16), np.where(is_long, tails["value"], 0)
+
+
+def _varints(words: Ints) -> Ints:
+    """Varints of six bytes: seven bits from each, joined in pairs first."""
+    words = words & 0x007F_007F_007F | (words & 0x7F00_7F00_7F00) >> 1
+    return words & 0x3FFF | (words & 0x3FFF_0000) >> 2 | (words & 0x3FFF_0000_0000) >> 4

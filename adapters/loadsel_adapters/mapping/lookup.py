@@ -22,7 +22,7 @@ class Rows(dict[Hashable, int]):
     the rest are guessed to follow them, and the guesses are checked all at once.
     """
 
-    _written = pa.array([], pa.binary())  # the keys of the first rows
+    _written = pa.nulls(0, pa.binary())  # the keys of the first rows
 
     def find(self, keys: Keys) -> Ints:
         """The row of each key, or NONE."""
@@ -48,7 +48,6 @@ class Codes(dict[str | None, int]):
     def __init__(self, names: list[str]) -> None:
         super().__init__({None: NONE} | {name: code for code, name in enumerate(names)})
         self.names = names
-        self._column = pa.array([], pa.string())
 
     def __missing__(self, name: str) -> int:
         self.names.append(name)
@@ -58,12 +57,10 @@ class Codes(dict[str | None, int]):
         """Codes as a column of names, whose dictionary has only those that it uses."""
         if codes.max(initial=NONE) == NONE:
             return as_names(None, len(codes))
-        if new := self.names[len(self._column) :]:
-            self._column = pa.concat_arrays([self._column, pa.array(new, pa.string())])
-        is_used = np.zeros(len(self.names) + 1, bool)
-        is_used[codes] = True
-        used = np.flatnonzero(is_used[:NONE])
-        position = np.zeros(len(is_used), np.int32)
+        position = np.zeros(len(self.names) + 1, np.int32)
+        position[codes := codes.astype(np.intp)] = 1
+        used = position[:NONE].nonzero()[0]
         position[used] = np.arange(len(used))
-        indices = pa.array(position.take(codes), mask=codes == NONE if is_used[NONE] else None)
-        return pa.DictionaryArray.from_arrays(indices, self._column.take(used), safe=False)
+        indices = pa.array(position.take(codes), mask=codes == NONE if position[NONE] else None)
+        names = pa.array([*map(self.names.__getitem__, used.tolist())], pa.string())
+        return pa.DictionaryArray.from_arrays(indices, names, safe=False)

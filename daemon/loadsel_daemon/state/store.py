@@ -28,7 +28,7 @@ MOST_TO_REPLAY = 1 << 22  # folded samples in the log; it bounds the time that a
 
 
 class Store:
-    """Only the engine's thread may use it."""
+    """Only the holder of the engine's lock may use it."""
 
     def __init__(self, path: Path, settings: Settings) -> None:
         self.folder, self._settings = Folder(path), settings
