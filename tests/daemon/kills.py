@@ -19,7 +19,7 @@ SENDERS, MOST_REQUESTS = 3, 2000
 HASTY = "import loadsel_daemon.state.store as s, loadsel_daemon.cli as c; s.CHECKPOINT_EVERY = 0; c.main()"
 
 
-def lost_in(kills, folder, seed=0):
+def lost_in(kills, folder, seed=0, after_each=lambda: None):
     """The number of samples that were acknowledged, and those of them that are not in the history."""
     chance, numbers, acknowledged = random.Random(seed), itertools.count(), set()
     start = int(time.time())
@@ -51,6 +51,7 @@ def lost_in(kills, folder, seed=0):
             time.sleep(chance.uniform(0.05, 1.3))
         for sender in senders:
             sender.join()
+        after_each()
     seconds = [time // 1000 for time in rows["timestamp"].cast(pa.int64()).to_pylist()]
     stored = set(zip(seconds, rows["server"].to_pylist(), rows["players"].to_pylist(), strict=True))
     return len(acknowledged), acknowledged - stored
