@@ -11,7 +11,7 @@ from loadsel.forecast.clock import Clock
 from loadsel.forecast.events import Calendar
 from loadsel.forecast.features import ROWS_AT_ONCE, describe
 from loadsel.forecast.model import Model
-from loadsel.forecast.past import Past, unknown
+from loadsel.forecast.past import Past
 from loadsel.forecast.refit import RefitJob
 from loadsel.forecast.sampling import draw, history_steps
 from loadsel.forecast.scorecard import METHODS
@@ -19,6 +19,7 @@ from loadsel.forecast.signals import signal_features
 from loadsel.forecast.track import Forecast, Guesses, Track
 from loadsel.telemetry.buffer import Buffer
 from loadsel.telemetry.planes import LAST, LOAD, PHASE
+from loadsel.telemetry.ring import unknown
 from loadsel.telemetry.totals import CARRY
 from loadsel.times import DAY, step_of
 

@@ -10,10 +10,7 @@ from loadsel.arrays import Floats, Ints
 from loadsel.forecast.cells import Reader
 from loadsel.forecast.clock import Clock
 from loadsel.forecast.rhythms import Rhythms
-
-
-def unknown(slots: Ints, steps: Ints) -> Floats:
-    return np.full(np.broadcast_shapes(slots.shape, steps.shape), np.nan, np.float32)
+from loadsel.telemetry.ring import unknown
 
 
 @dataclass(frozen=True)

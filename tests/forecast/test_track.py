@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from loadsel.forecast.clock import Clock
-from loadsel.forecast.past import Past, unknown
+from loadsel.forecast.past import Past
 from loadsel.forecast.track import Guesses, Track
+from loadsel.telemetry.ring import unknown
 from loadsel.times import HOUR
 
 SLOTS = np.arange(20)
