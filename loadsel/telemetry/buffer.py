@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +14,8 @@ from loadsel.telemetry.edges import Edges, cell_keys
 from loadsel.telemetry.grid import Grid
 from loadsel.telemetry.latest import Latest
 from loadsel.telemetry.planes import LOAD, QUEUE, is_derived
+from loadsel.telemetry.plausibility import DOUBTED, Plausibility
+from loadsel.telemetry.roles import Roles
 from loadsel.telemetry.roster import NEVER, Roster
 from loadsel.telemetry.samples import Samples, Vocabulary
 from loadsel.telemetry.sheets import Sheet, sheets_from_cells
@@ -44,6 +45,8 @@ class Buffer:
         self.skipped: Counter[str] = Counter()  # samples, by reason
         self._counters = Samples.joined([])
         self._edges = Edges(settings.step)
+        self._roles = Roles(settings, self.roster, self.metrics)
+        self._plausibility = Plausibility(settings, self.roster, self.latest)
         self._zone_codes = [self.metrics.code(name) for name in (LOAD, BUSIEST_ZONE, CROWDING)]
         self._lasting_codes = {*self.metrics.known.values()}
         self._patience = max(HOUR, 6 * settings.step)
@@ -53,25 +56,24 @@ class Buffer:
     @property
     def signals(self) -> list[str]:
         """The metrics, besides load, that a forecast may use."""
-        return [name for name in self.grid.metrics if not is_derived(name) and name not in FACTS]
+        return [name for name in self.grid.metrics if not is_derived(name) and name not in (*FACTS, DOUBTED)]
 
     def add(self, batch: Batch) -> None:
-        values = np.asarray(batch["value"])
-        is_usual = values.min(initial=0) >= 0 and values.max(initial=0) <= LARGEST_VALUE
-        if not is_usual:
-            batch = self._without(batch, ~(np.abs(values) <= LARGEST_VALUE), "absurd_value")
+        sizes = np.abs(np.asarray(batch["value"]))
+        if not sizes.max(initial=0) <= LARGEST_VALUE:  # NaN fails this too
+            batch = batch.filter(sizes <= LARGEST_VALUE)
+            self.skipped["absurd_value"] += len(sizes) - len(batch)
         if not batch.num_rows:
             return
         pools = len(self.roster.pools)
         slots = self.roster.enrol(batch)
         samples = Samples(
-            self._with_roles(self.metrics.codes(batch["metric"]), slots),
+            self._roles.given(self.metrics.codes(batch["metric"]), slots),
             slots.astype(np.int32),
             self.zones.codes(batch["zone"]),
             *(np.asarray(batch[name]) for name in ("time", "value", "kind")),
         )
-        if not is_usual:
-            samples = self._without_negative_demand(samples)
+        samples = self._believed(samples)
         self.accepted += samples.size
         self.unfolded.add(samples)
         self.latest.add(samples)
@@ -120,6 +122,7 @@ class Buffer:
             self.totals.settled = max(self.totals.settled, last_step)
             self.grid.clear(gone)
             self.latest.clear(gone)
+            self._plausibility.clear(gone)
             self._counters = self._counters.without(gone)
         self._edges.expire(now, gone)
         if len(self.metrics.known) > _FEW_METRICS or len(self.zones.known) > _FEW_ZONES:
@@ -149,7 +152,7 @@ class Buffer:
             "roster": self.roster.state(),
             "metrics": self.metrics.names,
             "zones": self.zones.names,
-            "roles": self._roles,
+            "roles": self._roles.names,
             "latest": self.latest.state(),
             "unfolded": [samples._asdict() for samples in self.unfolded.parts],
             "counters": self._counters._asdict(),
@@ -166,14 +169,11 @@ class Buffer:
 
         def restored(columns: State) -> Samples:
             samples = Samples(**columns)
-            own = metrics[samples.metric]
-            for plane, names in state["roles"].items():
-                rows = np.flatnonzero(own == self.metrics.code(plane))
-                own[rows] = self._code_by_slot(names)[samples.slot[rows]]
-            samples = samples._replace(metric=self._with_roles(own, samples.slot), zone=zones[samples.zone])
+            own = self._roles.undone(metrics[samples.metric], samples.slot, state["roles"])
+            samples = samples._replace(metric=self._roles.given(own, samples.slot), zone=zones[samples.zone])
             return samples.rows(own >= 0)
 
-        if state["roles"] == self._roles:
+        if state["roles"] == self._roles.names:
             self.latest.restore(state["latest"], zones)
         self._counters = restored(state["counters"])
         for samples in map(restored, state["edges"]):
@@ -182,43 +182,18 @@ class Buffer:
             self.unfolded.add(samples)
             self.latest.add(samples)
 
-    def _without(self, batch: Batch, bad: Mask, reason: str) -> Batch:
-        if not bad.any():
-            return batch
-        self.skipped[reason] += int(bad.sum())
-        return batch.filter(~bad)
-
-    def _without_negative_demand(self, samples: Samples) -> Samples:
-        load, queue = (samples.metric == self.metrics.code(plane) for plane in (LOAD, QUEUE))
-        if (negative := (samples.value < 0) & (load | queue)).any():
-            self.skipped["negative_load"] += int(negative.sum())
-        return samples.rows(~negative)
-
-    @cached_property
-    def _roles(self) -> dict[str, dict[str, str | None]]:
-        """The metrics that are load and queue, by pool. The empty name stands for all other pools."""
-        pools = dict(zip(["", *self.settings.pools], self.settings.every_pool, strict=True))
-        return {
-            LOAD: {name: pool.load for name, pool in pools.items()},
-            QUEUE: {name: pool.queue for name, pool in pools.items()},
-        }
-
-    def _with_roles(self, metrics: Ints, slots: Ints) -> Ints:
-        """Codes of metrics, with each pool's load and queue under their common names."""
-        codes = metrics.copy()
-        for plane, names in self._roles.items():
-            if len(set(names.values())) > 1:
-                codes[metrics == self._code_by_slot(names).take(slots)] = self.metrics.code(plane)
-            elif name := names[""]:
-                codes[metrics == self.metrics.code(name)] = self.metrics.code(plane)
-        return codes
-
-    def _code_by_slot(self, names: dict[str, str | None]) -> Ints:
-        codes = {pool: -1 if name is None else self.metrics.code(name) for pool, name in names.items()}
-        by_pool = np.full(len(self.roster), codes[""], np.int32)
-        for pool in codes.keys() & self.roster.pools.keys():
-            by_pool[self.roster.pools[pool]] = codes[pool]
-        return np.asarray(by_pool[self.roster.pool_of])
+    def _believed(self, samples: Samples) -> Samples:
+        """Without negative load or queue, and with any that cannot be true under a name of its own."""
+        load, queue = self.metrics.code(LOAD), self.metrics.code(QUEUE)
+        rows = ((samples.metric == load) | (samples.metric == queue)).nonzero()[0]
+        demand = samples.rows(rows)
+        if len(doubted := rows[self._plausibility.absurd(demand, demand.metric == queue)]):
+            samples.metric[doubted] = self.metrics.code(DOUBTED)
+            self.skipped["implausible_load"] += len(doubted)
+        if len(negative := rows[demand.value < 0]):
+            samples = samples.rows(np.delete(np.arange(samples.size), negative))
+            self.skipped["negative_load"] += len(negative)
+        return samples
 
     def _fold_waiting(self, closed: int) -> None:
         """Fold the samples up to the newest step. Those up to `closed` are a backfill."""

@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+
+from loadsel.telemetry.buffer import Buffer
+from loadsel.times import MINUTE
+from tests.balance.driving import Game, notes, weights
+from tests.support import series, settings
+from tests.telemetry.test_buffer import filled, history_of
+
+CALM = {"a": 50, "b": 60, "c": 70}
+
+
+def skipped(game):
+    return game.engine.buffer.skipped["implausible_load"]
+
+
+@pytest.mark.parametrize(
+    ("values", "wild"),
+    [({}, 65_535), ({}, 2**32 - 1), ({"totals": True}, 1e9), ({"capacity": None, "limit": ["x=1"]}, 1e9)],
+)
+def test_a_wild_reading_does_no_more_than_a_missing_one(values, wild):
+    wrong, missing = Game(**values), Game(**values)
+    for game, said in ((wrong, {"a": wild}), (missing, {})):
+        game.play(20, **CALM)
+        game.play(4, **said, b=60, c=70)
+        game.play(5, **CALM)
+    assert skipped(wrong) == 4
+    assert [plan.desired for plan in wrong.plans] == [plan.desired for plan in missing.plans]
+    assert np.array_equal(wrong.snapshot.outlook.pools.upper, missing.snapshot.outlook.pools.upper)
+
+
+def test_a_surge_and_an_overload_are_believed_at_once():
+    game = Game()
+    game.play(20, a=0, b=1, c=2)
+    plan = game.play(a=1500, b=1, c=2)
+    assert (plan.load, weights(plan)["a"], plan.warnings[0].server) == (1503, 0, "a")
+    assert game.play(a=7500, b=7500, c=7500).desired >= 225
+
+
+def test_a_sum_or_a_queue_may_leap_from_nothing_at_a_launch():
+    sums, queues = Game(totals=True), Game(queue="waiting")
+    for players in (3, 3, 400_000):
+        queues.say("waiting", a=players)
+        plans = sums.play(all=players), queues.play(a=0)
+    assert [plan.load for plan in plans] == [400_000] * 2
+
+
+@pytest.mark.parametrize(("reading", "believed"), [(30_000, True), (2**32 - 1, False)])
+def test_a_server_that_insists_is_believed_within_reason(reading, believed):
+    game = Game()
+    game.play(5, **CALM)
+    assert ("silent", "a") in notes(game.play(3, **CALM | {"a": reading}))
+    assert (game.play(13, **CALM | {"a": reading}).load > reading) == believed
+
+
+@pytest.mark.parametrize(
+    ("values", "readings", "wild"),
+    [
+        ({"capacity": 100}, [50, 60, 65_535, 55], 1),
+        ({"capacity": 100}, [2**32 - 1], 1),
+        ({"capacity": 100}, [4e7, 4e7, 0], 0),
+        ({"capacity": 100}, [0, 0, 0, 0, 1000, 15_000, 200_000], 0),
+        ({"load": "bytes"}, [0, 0, 0, 1e12], 0),
+    ],
+)
+def test_a_pools_first_readings_are_judged_by_each_other(values, readings, wild):
+    buffer = Buffer(settings(**values))
+    buffer.add(series(readings, MINUTE, metric=buffer.settings.load))
+    assert buffer.skipped["implausible_load"] == wild
+
+
+def test_history_keeps_a_doubted_reading_apart():
+    buffer = filled(series([50, 65_535, 55], MINUTE), steps=3, capacity=100)
+    rows = history_of(buffer).to_pydict()
+    assert (rows["players"], rows["doubted_load"]) == ([50, None, 55], [None, 65_535, None])
+    assert buffer.signals == []
