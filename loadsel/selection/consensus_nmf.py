@@ -55,7 +55,7 @@ class ConsensusNMF(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         parts = np.ascontiguousarray(parts[:, parts.any(axis=0)] / np.abs(x).mean(), np.float32)
         random = check_random_state(self.random_state)
         runs = [self._restart(parts, random) for _ in range(self.restarts)]
-        self.consensus_ = np.mean([together for together, _ in runs], axis=0)
+        self.consensus_ = np.asarray(sum(leaders == leaders[:, None] for leaders, _ in runs)) / len(runs)
         self.n_iter_ = max(iterations for _, iterations in runs)
 
         distances = squareform(1 - self.consensus_)
@@ -66,17 +66,17 @@ class ConsensusNMF(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def _restart(self, x: Floats, random: np.random.RandomState) -> tuple[Ints, int]:
-        """Which samples one factorisation puts together, once that has stopped changing."""
+        """The first sample of each sample's cluster, once one factorisation has stopped changing that."""
         metagenes = random.uniform(size=(self.n_clusters, x.shape[1])).astype(np.float32)
         loadings = random.uniform(size=(len(x), self.n_clusters)).astype(np.float32)
-        together, steady, done = np.eye(len(x), dtype=bool), 0, 0
+        leaders, steady, done = np.arange(len(x)), 0, 0
         while done < self.max_iter and steady <= STEADY_CHECKS:
             iterations = min(CHECK_EVERY, self.max_iter - done)
             lower_divergence(x, metagenes, loadings, iterations)
-            strongest, before = loadings.argmax(axis=1), together
-            together = strongest == strongest[:, None]
-            steady, done = steady + 1 if np.array_equal(together, before) else 0, done + iterations
-        return together, done
+            _, firsts, cluster = np.unique(loadings.argmax(axis=1), return_index=True, return_inverse=True)
+            before, leaders = leaders, firsts[cluster]
+            steady, done = steady + 1 if np.array_equal(leaders, before) else 0, done + iterations
+        return leaders, done
 
 
 @compiled
