@@ -53,21 +53,25 @@ def check_metrics(trace: Batch, settings: Settings) -> None:
 
 def _blocks(trace: Batch, step: int, block_steps: int) -> Iterator[tuple[Batch, int, float]]:
     """The samples of each block, its last step, and the share of the trace that ends there."""
-    trace = trace.take(np.argsort(np.asarray(trace["time"]), kind="stable"))
-    steps = step_of(np.asarray(trace["time"]), step)
+    by_time = np.argsort(np.asarray(trace["time"]), kind="stable")  # a sorted copy would double the memory
+    steps = step_of(np.asarray(trace["time"])[by_time], step)
     regular = np.arange(step_of(int(steps[0]), block_steps) * block_steps, steps[-1], block_steps)
-    ends = np.union1d(regular, [*(_pool_changes(trace, steps) - 1), steps[-1]]).astype(int)
+    ends = np.union1d(regular, [*(_pool_changes(trace, by_time, steps) - 1), steps[-1]]).astype(int)
     ends = ends[ends >= steps[0]]
     edges = [0, *np.searchsorted(steps, ends, side="right")]
+    del steps
     for end, first, last in zip(ends.tolist(), edges, edges[1:], strict=False):
-        yield trace[first:last], end, last / len(steps)
+        yield trace.take(by_time[first:last]), end, last / len(by_time)
 
 
-def _pool_changes(trace: Batch, steps: Ints) -> Ints:
+def _pool_changes(trace: Batch, by_time: Ints, steps: Ints) -> Ints:
     """The steps at which a server changes pool. A block must not know of that ahead of time."""
     servers, pools = name_codes(trace["server"]), name_codes(trace["pool"])
-    if (pools == pools[0]).all():
+    some_pool = np.empty(servers.max() + 2, pools.dtype)  # the last is for samples of no server
+    some_pool[servers] = pools
+    if (some_pool[servers] == pools).all():
         return steps[:0]
+    servers, pools = servers[by_time], pools[by_time]
     order = np.argsort(servers, kind="stable")
     changes = np.setdiff1d(run_starts(servers[order], pools[order]), run_starts(servers[order]))
     return np.unique(steps[order[changes]])
