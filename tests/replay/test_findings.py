@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from loadsel.replay.alerts import score_alerts
 from loadsel.replay.closed_loop import Simulation, simulate
-from loadsel.replay.closed_loop.balancing import Balancing
-from loadsel.replay.closed_loop.players import Demand, Players
+from loadsel.replay.closed_loop.balancing import Balancing, compare_balancing
+from loadsel.replay.closed_loop.players import Demand, Players, demand_of
 from loadsel.replay.closed_loop.scaling import compare_scaling
 from loadsel.replay.driver import replay
 from loadsel.replay.findings import findings_of
@@ -80,6 +80,18 @@ def test_simulated_players_are_conserved_and_follow_the_trace_if_left_alone(seed
         players.advance(index, random.random(5) * [[0], [1]])
         np.testing.assert_allclose(players.load[0], np.nan_to_num(load[index]), atol=1e-6)
         np.testing.assert_allclose(*demand.over_pool(players.load), atol=1e-6)
+
+
+def test_servers_that_follow_each_other_share_a_seat_but_not_their_players():
+    chosen, gone = settings(capacity=100), np.nan
+    loads = {"a": [150, 150], "b": [gone, 20, gone, *[40] * 6], "c": [*[gone] * 6, 130, 130, 130]}
+    batches = [series(load, chosen.step, server) for server, load in loads.items()]
+    demand = demand_of(replay(pa.concat_batches(batches), chosen), chosen)
+    seats = [[150, 150, *[gone] * 4, 130, 130, 130], [gone, 20, 30, *[40] * 6]]
+    np.testing.assert_array_equal(demand.load.T, seats)
+    assert demand.arrivals[demand.times[6]] == {0: "c"}
+    no_action = compare_balancing(demand, chosen, 1)[1]
+    assert no_action.overload_player_minutes == (50 + 3 * 30) * 5
 
 
 @pytest.fixture(scope="module")

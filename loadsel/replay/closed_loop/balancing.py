@@ -13,7 +13,7 @@ from loadsel.engine import Engine
 from loadsel.replay.closed_loop.players import Demand, Players
 from loadsel.replay.closed_loop.reactive import TUNINGS, react
 from loadsel.settings import PoolSettings, Settings
-from loadsel.telemetry.batch import CAPACITY, Batch, make_batch
+from loadsel.telemetry.batch import CAPACITY, as_names, make_batch
 from loadsel.times import MINUTE
 
 
@@ -67,37 +67,43 @@ class _Advisor:
 
     def __init__(self, demand: Demand, settings: Settings) -> None:
         self._demand = demand
-        self._position = {name: index for index, name in enumerate(demand.servers)}
+        self._servers = demand.servers.copy()
+        self._seats = {name: seat for seat, name in enumerate(demand.servers)}
         fixed: dict[str, Any] = {"load": "players", "queue": None, "limit": (), "drains": False}
         own = {name: _values(PoolSettings, settings.pool(name)) | fixed for name in set(demand.pools)}
         pools = {name: PoolSettings.model_construct(**values) for name, values in own.items()}
         shared: dict[str, Any] = _values(Settings, settings) | fixed | {"pools": pools}
         self._engine = Engine(Settings.model_construct(**shared))
-        self._names = make_batch(
-            server=demand.servers, pool=demand.pools, metric=CAPACITY, time=0, value=demand.limit
-        )
 
     def advise(self, now: int, load: Floats, up: Mask) -> tuple[Floats, Floats, Floats]:
-        engine = self._engine
-        engine.ingest(self._samples(now, "players", load).filter(up))
-        engine.ingest(self._samples(now, CAPACITY, self._demand.limit).filter(up))
+        engine, demand = self._engine, self._demand
+        for seat, server in demand.arrivals.get(now, {}).items():
+            self._seats.pop(self._servers[seat])
+            self._servers[seat], self._seats[server] = server, seat
+        # In order of name, so that the engine's ties do not depend on the seating.
+        seats = sorted(np.flatnonzero(up).tolist(), key=lambda at: (demand.pools[at], self._servers[at]))
+        servers, pools = (
+            as_names([of[at] for at in seats], len(seats)) for of in (self._servers, demand.pools)
+        )
+        for metric, values in (("players", load), (CAPACITY, demand.limit)):
+            engine.ingest(
+                make_batch(server=servers, pool=pools, metric=metric, time=now, value=values[seats])
+            )
         *_, outlook = engine.advance(now // engine.settings.step)
         return self._as_arrays(now, engine.plan(now, outlook))
 
-    def _samples(self, now: int, metric: str, values: Floats) -> Batch:
-        names = self._names
-        return make_batch(server=names["server"], pool=names["pool"], metric=metric, time=now, value=values)
-
     def _as_arrays(self, now: int, plans: list[PoolPlan]) -> tuple[Floats, Floats, Floats]:
-        out, into, weights = np.zeros((3, 1, len(self._position)))
+        """A blind pool may still list a server that has given up its seat, which gets a spare column."""
+        out, into, weights = np.zeros((3, 1, len(self._servers) + 1))
         for plan in plans:
             if plan.admission is not None:
-                weights[0, [self._position[name] for name in plan.servers]] = plan.admission
+                weights[0, [self._seats.get(name, -1) for name in plan.servers]] = plan.admission
             for move in plan.moves:
-                if move.issued == now and move.server and move.destination:  # an id is acted on once
-                    out[0, self._position[move.server]] += move.amount
-                    into[0, self._position[move.destination]] += move.amount
-        return out, into, weights
+                is_new = move.issued == now  # an id is acted on once
+                if is_new and move.server in self._seats and move.destination in self._seats:
+                    out[0, self._seats[move.server]] += move.amount
+                    into[0, self._seats[move.destination]] += move.amount
+        return out[:, :-1], into[:, :-1], weights[:, :-1]
 
 
 def _values(kind: type[PoolSettings], settings: PoolSettings) -> dict[str, Any]:

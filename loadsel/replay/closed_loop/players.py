@@ -1,6 +1,6 @@
 """Simulated players, whose logins and stays add up to a trace's load when nobody steers them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from loadsel.arrays import Floats, Ints, Mask, carried_forward, run_starts
+from loadsel.replay.closed_loop.seats import Life, seated
 from loadsel.replay.recording import Replay
 from loadsel.replay.series import at_shortest_horizon, times_of
 from loadsel.settings import Settings
@@ -16,13 +17,17 @@ from loadsel.telemetry.totals import CARRY
 
 @dataclass(frozen=True)
 class Demand:
-    """The load that players would put on each server by their own choice. Servers are in order of pool."""
+    """The load that players would put on each server by their own choice.
+
+    Servers are in order of pool. One that has ended gives its seat, a column here, to a later one.
+    """
 
     times: Ints
-    servers: list[str]
+    servers: list[str]  # the first in each seat
     pools: list[str]  # of each server
     limit: Floats
     load: Floats  # by time and server; NaN while a server is down
+    arrivals: dict[int, dict[int, str]] = field(default_factory=dict)  # servers, by first time and seat
 
     @cached_property
     def _starts(self) -> Ints:
@@ -47,33 +52,45 @@ def ratio(part: Floats, whole: Floats) -> Floats:
 def demand_of(result: Replay, settings: Settings) -> Demand | None:
     """The recorded load of the servers whose logins or players may be steered, if there are any."""
     rows = at_shortest_horizon(result.forecasts)
-    last = rows.group_by("server", use_threads=False).aggregate([("pool", "last")]).to_pydict()
-    members = sorted(
-        (pool, server)
-        for server, pool in zip(last["server"], last["pool_last"], strict=True)
-        if server in result.limits and (settings.pool(pool).steers_logins or settings.pool(pool).moves)
+    origins = times_of(rows, "origin")
+    lives = pa.table({"server": rows["server"], "pool": rows["pool"], "time": origins})
+    lives = lives.group_by("server", use_threads=False).aggregate(
+        [("pool", "last"), ("time", "min"), ("time", "max")]
     )
+    members = [
+        Life(pool, server, result.limits[server], first, last)
+        for server, pool, first, last in zip(*lives.to_pydict().values(), strict=True)
+        if server in result.limits and (settings.pool(pool).steers_logins or settings.pool(pool).moves)
+    ]
     if not members:
         return None
-    pools, servers = map(list, zip(*members, strict=True))
-    rows = rows.filter(pc.is_in(rows["server"], pa.array(servers)))
-    origins = times_of(rows, "origin")
-    times = np.arange(origins.min(), origins.max() + 1, settings.step)
-    load = np.full((len(times), len(servers)), np.nan)
-    load[np.searchsorted(times, origins), pc.index_in(rows["server"], pa.array(servers))] = rows["load"]
-    demand = Demand(times, servers, pools, np.array([result.limits[server] for server in servers]), load)
-    _bridge_gaps(demand)
+    seats = seated(members, settings.step)
+    members = [life for seat in seats for life in seat]
+    seat_of = np.repeat(np.arange(len(seats)), list(map(len, seats)))
+    start = min(life.first for life in members)
+    times = np.arange(start, max(life.last for life in members) + 1, settings.step)
+    member = np.asarray(
+        pc.index_in(rows["server"], pa.array([life.server for life in members])).fill_null(-1)
+    )
+    load, held = np.full((len(times), len(seats)), np.nan), member >= 0
+    load[(origins[held] - start) // settings.step, seat_of[member[held]]] = np.asarray(rows["load"])[held]
+
+    pools, servers, limits, *_ = zip(*(seat[0] for seat in seats), strict=True)
+    demand = Demand(times, list(servers), list(pools), np.array(limits), load)
+    pool_heard = demand.over_pool(~np.isnan(load), np.logical_or)
+    for life, seat in zip(members, seat_of.tolist(), strict=True):
+        span = slice((life.first - start) // settings.step, (life.last - start) // settings.step + 1)
+        _bridge_gaps(load[span, seat], pool_heard[span, seat])
+        demand.arrivals.setdefault(life.first, {})[seat] = life.server
     return demand
 
 
-def _bridge_gaps(demand: Demand) -> None:
+def _bridge_gaps(load: Floats, pool_heard: Mask) -> None:
     """A short gap, or one in a whole pool, was a fault in the recording. The players were still there."""
-    pool_heard = demand.over_pool(~np.isnan(demand.load), np.logical_or)
-    for load, heard in zip(demand.load.T, pool_heard.T, strict=True):
-        known = ~np.isnan(load)
-        ticks = np.where(known, np.cumsum(heard), np.nan)
+    if not (known := ~np.isnan(load)).all():
+        steps, ticks = np.arange(len(load)), np.where(known, np.cumsum(pool_heard), np.nan)
         missed = carried_forward(ticks[::-1])[::-1] - carried_forward(ticks) - 1
-        load[:] = np.where(missed <= CARRY, np.interp(demand.times, demand.times[known], load[known]), np.nan)
+        load[:] = np.where(missed <= CARRY, np.interp(steps, steps[known], load[known]), np.nan)
 
 
 class Players:
