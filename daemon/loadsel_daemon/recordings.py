@@ -1,44 +1,22 @@
-"""The recording that a command is given, and the flags that say how to read it."""
+"""The recording that a command is given."""
 
 import asyncio
 import time
 from pathlib import Path
 from typing import Any
 
-import click
 import pyarrow as pa
 
 from loadsel.errors import InputError
-from loadsel.settings import Settings
 from loadsel.telemetry.batch import Batch
 from loadsel.telemetry.rows import batch_from_rows
 from loadsel.times import parse_duration
-from loadsel_adapters.files.settings import FileSettings
 from loadsel_adapters.files.timestamps import in_utc, stamps_in
-from loadsel_adapters.live.settings import PrometheusSettings, without_secrets
+from loadsel_adapters.live.settings import without_secrets
 from loadsel_adapters.mapping.mapper import Mapped, Mapping
 from loadsel_adapters.mapping.proxy_rows import with_proxies_as_signals
 from loadsel_adapters.traces import joined_batch, read_recording
-from loadsel_daemon.config import Command, Config, load_config, setting_flags
-
-
-def recording_options(command: Command) -> Command:
-    """Give a command the recording, and the flags for it that are not among the engine's settings."""
-    fields = FileSettings.model_fields | PrometheusSettings.model_fields
-    own = {
-        name: field for name, field in fields.items() if name not in {*Settings.model_fields, "poll_every"}
-    }
-    when = "a time, or how long ago, as in 7d"
-    for decorate in (
-        click.option(
-            "--until", metavar="WHEN", help=f"Where to stop reading Prometheus: {when}. [default: now]"
-        ),
-        click.option("--since", metavar="WHEN", help="Where to start. [default: the retention before that]"),
-        setting_flags(own),
-        click.argument("trace", nargs=-1),
-    ):
-        command = decorate(command)
-    return command
+from loadsel_daemon.config import Config, load_config
 
 
 def load_recording(options: dict[str, Any]) -> tuple[Batch, Config]:

@@ -5,7 +5,7 @@ from typing import Any
 from loadsel.report.page import render_page
 from loadsel.report.validation_plots import Point, Span, consensus_plot, interval_plot, scatter_plot
 from loadsel.validation.comparison import LEAKY
-from loadsel.validation.contenders import TITLES
+from loadsel.validation.design import TITLES
 from loadsel.validation.papers import NINE_GENES, SCALINGS
 
 

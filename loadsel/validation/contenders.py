@@ -10,7 +10,6 @@ from loadsel.arrays import Array, Floats, Ints
 from loadsel.selection.columns import best_first, varying
 from loadsel.selection.methods import METHODS
 
-TITLES = {**{name: method.title for name, method in METHODS.items()}, "f-test": "F-test"}
 # Where the comparison departs from the defaults: Guyon's schedule, and the binning of IG-RFE's paper.
 WISHES: dict[str, dict[str, Any]] = {"svm-rfe": {"step": 0.2, "shrink": True}, "ig-rfe": {"binning": "mdl"}}
 

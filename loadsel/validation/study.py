@@ -10,24 +10,13 @@ from threadpoolctl import threadpool_limits
 
 from loadsel.errors import InputError
 from loadsel.validation import ablation, comparison, papers
-from loadsel.validation.contenders import TITLES
+from loadsel.validation.design import PARTS, Study
 from loadsel.validation.gene_set import FOLDS, GeneSet
 from loadsel.validation.measures import Row, interval
 from loadsel.validation.telemetry import Telemetry
 
-PARTS = ("comparison", "golub", "clustering", "pc_lr", "control", "ablation")
 CONTROL_SETS = 2
 MEASURES = ("accuracy", "balanced_accuracy", "sensitivity", "specificity", "stability", "seconds")
-
-
-@dataclass(frozen=True)
-class Study:
-    parts: Sequence[str] = PARTS
-    methods: Sequence[str] = tuple(TITLES)
-    repeats: int = 2  # of cross-validation
-    seeds: int = 5  # behind each interval
-    restarts: int = 20  # of NMF
-    seed: int = 0
 
 
 @dataclass(frozen=True)

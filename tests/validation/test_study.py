@@ -9,9 +9,10 @@ from click.testing import CliRunner
 from loadsel.errors import InputError
 from loadsel.validation import papers
 from loadsel.validation.comparison import LEAKY, folds
+from loadsel.validation.design import Study
 from loadsel.validation.gene_set import GeneSet
 from loadsel.validation.measures import accuracies, stability
-from loadsel.validation.study import Study, validate
+from loadsel.validation.study import validate
 from loadsel_adapters.gene_sets import read_gene_table
 from loadsel_daemon.commands.validate import command
 

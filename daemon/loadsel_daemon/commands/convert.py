@@ -7,17 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import click
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from loadsel.errors import InputError
 from loadsel.settings import Settings
-from loadsel.telemetry.rows import SERVER, TIMESTAMP, batch_from_rows
 from loadsel.times import format_time
-from loadsel_adapters.traces import trace_of
 from loadsel_daemon.config import settings_options
-from loadsel_daemon.recordings import open_recording, recording_options
+from loadsel_daemon.recording_flags import recording_options
 
 
 @click.command(help=__doc__)
@@ -30,6 +25,15 @@ def command(out: Path, **options: Any) -> None:
         raise InputError(f"{out}: end the command with the file to write, as in trace.parquet")
     if any(out.resolve() == Path(source).resolve() for source in options["trace"]):
         raise InputError(f"{out}: this is also the recording; write to another file")
+    # Imported late, so that help is quick.
+    import pyarrow as pa
+    import pyarrow.compute as pc
+    import pyarrow.parquet as pq
+
+    from loadsel.telemetry.rows import SERVER, TIMESTAMP, batch_from_rows
+    from loadsel_adapters.traces import trace_of
+    from loadsel_daemon.recordings import open_recording
+
     found, config = open_recording(options)
     trace = found if isinstance(found, pa.Table) else trace_of(found)
     if isinstance(found, pa.Table):

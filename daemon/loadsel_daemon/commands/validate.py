@@ -10,11 +10,8 @@ from rich.progress import Progress
 from rich.table import Table
 
 from loadsel.errors import InputError
-from loadsel.report.validation import render_validation
-from loadsel.validation.contenders import TITLES
+from loadsel.validation.design import PARTS, TITLES, Study
 from loadsel.validation.gene_set import GeneSet
-from loadsel.validation.study import PARTS, Study, validate
-from loadsel.validation.telemetry import Telemetry
 from loadsel_adapters.gene_sets import PUBLIC_ROOT, Readers, public_sets, sets_in
 from loadsel_adapters.tables import read_table
 from loadsel_daemon.cluster import cluster_option, job_map
@@ -63,6 +60,11 @@ def command(
     cluster: str | None,
     **options: Any,
 ) -> None:
+    # Imported late, so that help is quick.
+    from loadsel.report.validation import render_validation
+    from loadsel.validation.study import validate
+    from loadsel.validation.telemetry import Telemetry
+
     for plural in ("methods", "parts"):
         options[plural] = tuple(dict.fromkeys(options[plural] or getattr(Study, plural)))
     telemetry = [Telemetry.from_trace(path.stem, read_table(path), load) for path, load in traces]
