@@ -5,6 +5,7 @@ from prometheus_client import generate_latest
 
 from loadsel_daemon import advice_api, history_api, receivers, samples_api, status_api
 from loadsel_daemon.access import add_safety_headers, check_access
+from loadsel_daemon.gathering import GATHERING, Gathering
 from loadsel_daemon.handling import HELD_BY_ALL, SERVICE, Held, current_pages, explain_refusals
 from loadsel_daemon.pages import JSON_PAGES
 from loadsel_daemon.service import Service
@@ -17,8 +18,7 @@ def build_app(service: Service) -> web.Application:
     app = web.Application(
         middlewares=[explain_refusals, check_access], handler_args={"auto_decompress": False}
     )
-    app[SERVICE], app[HELD_BY_ALL] = service, Held()
-    app[samples_api.LONE_ROWS] = samples_api.LoneRows(service)
+    app[SERVICE], app[HELD_BY_ALL], app[GATHERING] = service, Held(), Gathering()
     app.on_response_prepare.append(add_safety_headers)
     app.router.add_get("/healthz", _healthy)
     app.router.add_get("/readyz", _ready)

@@ -5,6 +5,8 @@ Protobuf and the parsers that need it are imported by their first request, which
 
 import json
 import re
+from collections.abc import Awaitable, Callable, Hashable
+from functools import partial
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -13,13 +15,24 @@ from loadsel.errors import InputError, LimitError
 from loadsel_adapters.live import influx
 from loadsel_adapters.mapping.mapper import Mapped
 from loadsel_adapters.mapping.routing import NO_SERVER
+from loadsel_adapters.mapping.series import Push
+from loadsel_daemon.gathering import GATHERING, SMALL
 from loadsel_daemon.handling import SERVICE, explain_refusals, read_body
 from loadsel_daemon.intake import deliver, intake_of
 from loadsel_daemon.refusals import RefusalError
+from loadsel_daemon.service import Service
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
 
 routes = web.RouteTableDef()
+
+
+class _PartlyStoredError(Exception):
+    """Some samples were refused, and the rest are stored. `reason` names a limit, if one was passed."""
+
+    def __init__(self, message: str, reason: str = "", refused: int = 0) -> None:
+        super().__init__(message)
+        self.reason, self.refused = reason, refused
 
 
 @routes.post("/api/v1/write")
@@ -62,16 +75,23 @@ async def _influx(request: web.Request) -> web.StreamResponse:
 
 
 async def _write_lines(request: web.Request) -> web.Response:
-    service, body = request.app[SERVICE], await read_body(request)
-    mapper, now = intake_of(service).influx, service.clock()
+    service, precision = request.app[SERVICE], request.query.get("precision", "")
+    try:
+        await _gathered(request, precision, partial(_store_lines, service, precision))
+    except _PartlyStoredError as error:  # Telegraf knows these words, and does not send the batch again
+        status = 400 if request.path == "/write" else 422
+        raise RefusalError(status, error.reason or "bad_input", f"partial write: {error}") from None
+    return web.Response(status=204)
 
+
+async def _store_lines(service: Service, precision: str, pushes: list[Push]) -> None:
     problems: list[str] = []
-    has_samples = False
+    reason, has_samples = "", False
 
     def read() -> Mapped:
         nonlocal has_samples
-        readings, faults = influx.parse_lines(body, request.query.get("precision", ""), now)
-        mapped = mapper.map(readings, now)
+        readings, faults = influx.parse_lines(pushes, precision)
+        mapped = intake_of(service).influx.map(readings, pushes[-1].time)
         problems.extend(f"unable to parse {line!r:.200}" for line in faults)
         problems.extend(
             f"a line was dropped, as {why}" for why in (influx.MALFORMED, NO_SERVER) if mapped.dropped[why]
@@ -79,18 +99,16 @@ async def _write_lines(request: web.Request) -> web.Response:
         has_samples = bool(mapped.batch.num_rows)
         return mapped
 
-    reason = "bad_input"
     try:
         await deliver(service, "influx", read)
     except LimitError as error:
         reason, problems = error.reason, [*problems, str(error)]
-    if problems and not has_samples:
-        raise InputError("; ".join(problems))
-    if problems:  # Telegraf knows these words, and does not send the batch again
-        raise RefusalError(
-            400 if request.path == "/write" else 422, reason, f"partial write: {'; '.join(problems)}"
+    if problems:
+        raise (
+            _PartlyStoredError("; ".join(problems), reason)
+            if has_samples
+            else InputError("; ".join(problems))
         )
-    return web.Response(status=204)
 
 
 @routes.get("/ping")
@@ -103,33 +121,53 @@ async def _otlp(request: web.Request) -> web.StreamResponse:
     from loadsel_adapters.live import otlp
 
     service, is_json = request.app[SERVICE], request.content_type == JSON
-    mapper = intake_of(service).otlp
 
     async def export(request: web.Request) -> web.Response:
         if request.content_type not in (PROTOBUF, JSON):
             raise RefusalError(415, "content_type", f"Content-Type: give {PROTOBUF} or {JSON}")
-        body, now = await read_body(request), service.clock()
-        rejected = 0
-
-        def read() -> Mapped:
-            nonlocal rejected
-            mapped = mapper.map(otlp.parse_metrics(body, is_json, now), now)
-            rejected = mapped.dropped[NO_SERVER]
-            return mapped
-
         try:
-            await deliver(service, "otlp", read)
-            why = NO_SERVER if rejected else ""
-        except LimitError as error:  # the rest was stored
-            service.health.refusals.labels(error.reason).inc()
-            rejected, why = rejected + error.refused, str(error)
-        return web.Response(body=otlp.success(is_json, rejected, why))
+            await _gathered(request, is_json, partial(_store_metrics, service, is_json))
+        except _PartlyStoredError as error:
+            if error.reason:
+                service.health.refusals.labels(error.reason).inc()
+            return web.Response(body=otlp.success(is_json, error.refused, str(error)))
+        return web.Response(body=otlp.success(is_json))
 
     response, problem = await _outcome(request, export)
     if problem:
         response.body = otlp.failure(is_json, problem)
     response.headers["Content-Type"] = JSON if is_json else PROTOBUF
     return response
+
+
+async def _store_metrics(service: Service, is_json: bool, pushes: list[Push]) -> None:
+    from loadsel_adapters.live.otlp import parse_metrics
+
+    rejected = 0
+
+    def read() -> Mapped:
+        nonlocal rejected
+        mapped = intake_of(service).otlp.map(parse_metrics(pushes, is_json), pushes[-1].time)
+        rejected = mapped.dropped[NO_SERVER]
+        return mapped
+
+    try:
+        await deliver(service, "otlp", read)
+    except LimitError as error:
+        raise _PartlyStoredError(str(error), error.reason, rejected + error.refused) from None
+    if rejected:
+        raise _PartlyStoredError(NO_SERVER, refused=rejected)
+
+
+async def _gathered(
+    request: web.Request, form: Hashable, store: Callable[[list[Push]], Awaitable[None]]
+) -> None:
+    """Store the request's body; if it is small, with others of the same path and form."""
+    push = Push(await read_body(request), request.app[SERVICE].clock())
+    if len(push.body) <= SMALL:
+        await request.app[GATHERING].store((request.path, form), push, store)
+    else:
+        await store([push])
 
 
 async def _outcome(request: web.Request, handler: Handler) -> tuple[web.Response, str]:

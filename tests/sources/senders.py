@@ -21,7 +21,7 @@ from loadsel_adapters.live.remote_write import V1, V2, RemoteWrite
 from loadsel_adapters.live.scraping import Scraper
 from loadsel_adapters.live.settings import SourceSettings, Target
 from loadsel_adapters.mapping.mapper import COMPLETE, MARKED, UNMARKED, Mapper, Mapping
-from loadsel_adapters.mapping.series import readings_of
+from loadsel_adapters.mapping.series import Push, readings_of
 from tests.support import MONDAY, eventually
 
 STALE = struct.unpack("<d", struct.pack("<Q", 0x7FF0000000000002))[0]
@@ -137,7 +137,7 @@ class Source:
         return self.keep(RemoteWrite(self.mapper, self.types).read(body, version, now))
 
     def lines(self, body, now):
-        return self.keep(self.mapper.map(influx.parse_lines(body, "", now)[0], now))
+        return self.keep(self.mapper.map(influx.parse_lines([Push(body, now)], "")[0], now))
 
     def keep(self, mapped):
         mapped.batch.validate(full=True)
@@ -164,9 +164,9 @@ class Source:
             case "scrape":
                 return self.scraper.read([Answer(Target("http://exporter", ()), now, page(samples))], now)
             case "influx":
-                readings, _ = influx.parse_lines(influx_lines(samples), "", now)
+                readings, _ = influx.parse_lines([Push(influx_lines(samples), now)], "")
             case "otlp":
-                readings = otlp.parse_metrics(otlp_request(samples), False, now)
+                readings = otlp.parse_metrics([Push(otlp_request(samples), now)], False)
             case _:
                 results = [
                     {"metric": {"__name__": s.name, **s.labels}, "values": [[s.time / 1000, str(s.value)]]}

@@ -16,6 +16,7 @@ from loadsel_adapters.live.exposition import parse_key, parse_pages
 from loadsel_adapters.live.messages import MESSAGES
 from loadsel_adapters.live.remote_write import V1, V2
 from loadsel_adapters.mapping.lookup import Rows
+from loadsel_adapters.mapping.series import Push
 from tests.sources import senders
 from tests.sources.senders import (
     Sample,
@@ -94,7 +95,7 @@ def test_influx_lines_read_as_the_library_reads_them(points):
         + f" {','.join(escaped(k, ' ,=') + '=' + v for k, v in fields.items())} {time * 10**6}"
         for name, tags, fields, time in points
     ]
-    readings, faults = influx.parse_lines("\n".join(lines).encode(), "ns", 0)
+    readings, faults = influx.parse_lines([Push("\n".join(lines).encode(), 0)], "ns")
     ours = [
         (*readings.describe(readings.keys[at].as_py(), at)[:2], readings.time[at], readings.value[at])
         for at in range(len(readings.keys))
@@ -113,10 +114,10 @@ def test_influx_lines_read_as_the_library_reads_them(points):
 def test_bad_influx_lines_are_named_and_the_rest_kept():
     body = b'# a "comment\r\nm,realm=A,\\ B=C text="x\ny",value=1i 5\n'
     body += b"m\nm a=1,b=no\nm a=1 soon\nm a=nan\n m  b=2\r\n"
-    readings, faults = influx.parse_lines(body, "s", 77)
+    readings, faults = influx.parse_lines([Push(body, 77)], "s")
     assert faults == ["m", "m a=1,b=no", "m a=1 soon"]
     assert (readings.time.tolist(), readings.value.tolist()) == ([5000, 77], [1, 2])
-    readings, _ = influx.parse_lines(b"online_players,realm=Fire,\\ Ice value=3i", "", 0)
+    readings, _ = influx.parse_lines([Push(b"online_players,realm=Fire,\\ Ice value=3i", 0)], "")
     assert readings.describe(readings.keys[0].as_py(), 0).labels == {"realm": "Fire, Ice"}
 
 
@@ -193,7 +194,7 @@ def test_damaged_bodies_are_refused_or_read_but_never_crash(data):
         lambda: source.lines(damaged(senders.influx_lines(samples)), tick(0)),
         lambda: source.scrape(damaged(senders.page(samples)), tick(0)),
         lambda: source.mapper.map(
-            otlp.parse_metrics(damaged(senders.otlp_request(samples)), False, 0), tick(0)
+            otlp.parse_metrics([Push(damaged(senders.otlp_request(samples)), 0)], False), tick(0)
         ),
     ):
         try:

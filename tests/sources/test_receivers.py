@@ -1,5 +1,6 @@
 """Each receiver's answers, as its senders expect them."""
 
+import asyncio
 import gzip
 import io
 import json
@@ -95,6 +96,28 @@ async def test_influx_keeps_the_sound_lines_and_names_the_others(post, client, p
     assert response.status == status
     assert (await response.json())["message"] == "partial write: unable to parse 'oops'"
     assert await stored(client) == {"a": 4}
+
+
+@pytest.mark.parametrize(
+    ("path", "headers", "encode", "broken"),
+    [
+        ("/write", TEXT, influx_lines, b'game,server=x note="open'),
+        ("/v1/metrics", PROTOBUF, otlp_request, b"\n\x7f"),
+    ],
+)
+@pytest.mark.parametrize("has_faults", [False, True])
+async def test_requests_that_come_together_each_get_their_own_answer(
+    post, client, service, monkeypatch, path, headers, encode, broken, has_faults
+):
+    bodies = [encode([Sample("players", {"server": f"s{n}"}, tick(1), float(n))]) for n in range(20)]
+    faulty = [broken, encode([Sample("players", {"server": "late"}, tick(99), 1.0)])] * has_faults
+    bodies[10:10], receive, reads = faulty, service.receive, []
+    monkeypatch.setattr(service, "receive", lambda read: reads.append(read) or receive(read))
+    responses = await asyncio.gather(*(post(path, headers, body) for body in bodies))
+    is_clean = [response.ok and not await response.read() for response in responses]
+    assert is_clean == [body not in faulty for body in bodies]
+    assert await stored(client) == {f"s{n}": n for n in range(20)}
+    assert has_faults or len(reads) < len(bodies)
 
 
 async def test_trinitycore_is_never_sent_a_body(post):

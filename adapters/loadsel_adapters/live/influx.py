@@ -11,7 +11,7 @@ from loadsel.arrays import Floats, Ints, Mask
 from loadsel.errors import InputError
 from loadsel.times import HOUR, MINUTE, SECOND, step_of
 from loadsel_adapters.live.columns import content_lines, numbers_in, pieces
-from loadsel_adapters.mapping.series import Readings, Series
+from loadsel_adapters.mapping.series import Push, Readings, Series
 
 MALFORMED = "its tags are malformed"
 _PER_MILLISECOND = {"": 10**6, "n": 10**6, "ns": 10**6, "u": 1000, "us": 1000, "ms": 1}
@@ -23,13 +23,15 @@ _HEAD_OR_STRING = re.compile(rb'(^[ \t]*(?:#.*|[^ \n]+ ))|="(?:[^"\\]|\\.)*"', r
 _TRUE, _FALSE = (b"t", b"T", b"true", b"True", b"TRUE"), (b"f", b"F", b"false", b"False", b"FALSE")
 
 
-def parse_lines(body: bytes, precision: str, now: int) -> tuple[Readings, list[str]]:
+def parse_lines(pushes: list[Push], precision: str) -> tuple[Readings, list[str]]:
     """The numeric fields of the sound lines, and the first few malformed lines. Strings are ignored."""
-    lines, _ = content_lines([_simplified(body)])
+    lines, push_of = content_lines([_simplified(push.body) for push in pushes])
     words = pc.split_pattern(lines, b" ")
     time, is_bad = numbers_in(pieces(words, 2), pa.int64())
     lengths = np.asarray(pc.list_value_length(words))
-    time = np.where(lengths > 2, _milliseconds(time, precision), now)
+    time = np.where(
+        lengths > 2, _milliseconds(time, precision), np.array([push.time for push in pushes])[push_of]
+    )
     is_bad |= lengths > 3
 
     fields = pc.split_pattern(pieces(words, 1).fill_null(b""), b",")

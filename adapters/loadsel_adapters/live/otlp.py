@@ -10,28 +10,29 @@ import numpy as np
 from google.protobuf import json_format
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.metrics.v1 import metrics_service_pb2 as service
+from opentelemetry.proto.common.v1.common_pb2 import KeyValue
+from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 
 from loadsel.errors import InputError
 from loadsel_adapters.live.messages import MESSAGES
-from loadsel_adapters.mapping.series import COUNT, SUM, WHOLE, Readings, Series
+from loadsel_adapters.mapping.series import COUNT, SUM, WHOLE, Push, Readings, Series
 
 _DELTA, _NO_RECORDED_VALUE, _INVALID_ARGUMENT = 1, 1, 3
-_Labels = tuple[tuple[str, str], ...]
 
 
-def parse_metrics(body: bytes, is_json: bool, now: int) -> Readings:
+def parse_metrics(pushes: list[Push], is_json: bool) -> Readings:
     keys: list[Hashable] = []
     times, values = [], []
-    for resource in _request(body, is_json).resource_metrics:
-        shared = _labels(resource.resource.attributes)
-        for metric in (metric for scope in resource.scope_metrics for metric in scope.metrics):
-            for point, name, is_counter, part, value in _samples(metric):
-                # None stands for WHOLE, as NaN equals nothing.
-                keys.append(
-                    (name, shared, _labels(point.attributes), is_counter, None if part is WHOLE else part)
-                )
-                times.append(-(-point.time_unix_nano // 10**6) or now)
-                values.append(math.nan if point.flags & _NO_RECORDED_VALUE else value)
+    for body, now in pushes:
+        for resource in _request(body, is_json).resource_metrics:
+            shared = resource.resource.SerializeToString(deterministic=True)
+            for metric in (metric for scope in resource.scope_metrics for metric in scope.metrics):
+                for point, name, is_counter, part, value in _samples(metric):
+                    # Labels stay bytes unless their series is new. WHOLE is NaN, which equals nothing.
+                    own = tuple(map(KeyValue.SerializeToString, point.attributes[:]))
+                    keys.append((name, shared, own, is_counter, None if part is WHOLE else part))
+                    times.append(-(-point.time_unix_nano // 10**6) or now)
+                    values.append(math.nan if point.flags & _NO_RECORDED_VALUE else value)
     return Readings(keys, _series, np.array(times, np.int64), np.array(values, float))
 
 
@@ -66,9 +67,9 @@ def _samples(metric: Any) -> Iterator[tuple[Any, str, bool, float, float]]:
     if not (form := metric.WhichOneof("data")):
         return
     data = getattr(metric, form)
-    is_delta = getattr(data, "aggregation_temporality", None) == _DELTA
-    is_counter = not is_delta and form != "gauge" and getattr(data, "is_monotonic", True)
-    for point in data.data_points:
+    is_delta = form not in ("gauge", "summary") and data.aggregation_temporality == _DELTA
+    is_counter = not is_delta and form != "gauge" and (form != "sum" or data.is_monotonic)
+    for point in data.data_points[:]:
         seconds = (point.time_unix_nano - point.start_time_unix_nano) / 1e9 if is_delta else 1
         if is_delta and not (point.start_time_unix_nano and seconds > 0):
             if form == "sum":
@@ -93,12 +94,13 @@ def _parts(form: str, point: Any) -> list[tuple[float, float]]:
     return parts
 
 
-def _labels(attributes: Any) -> _Labels:
+def _labels(attributes: Any) -> dict[str, str]:
     plain = ("string_value", "int_value", "bool_value", "double_value")
     kinds = ((each, each.value.WhichOneof("value")) for each in attributes)
-    return tuple((each.key, str(getattr(each.value, kind))) for each, kind in kinds if kind in plain)
+    return {each.key: str(getattr(each.value, kind)) for each, kind in kinds if kind in plain}
 
 
 def _series(key: Any, at: int) -> Series:
     name, shared, own, is_counter, part = key
-    return Series(name, dict(shared + own), is_counter, part=WHOLE if part is None else part)
+    labels = _labels([*Resource.FromString(shared).attributes, *map(KeyValue.FromString, own)])
+    return Series(name, labels, is_counter, part=WHOLE if part is None else part)

@@ -15,6 +15,11 @@ SUM, COUNT, WHOLE = -math.inf, math.inf, math.nan
 Keys: TypeAlias = Sequence[Hashable] | pa.BinaryArray
 
 
+class Push(NamedTuple):
+    body: bytes
+    time: int  # when it came, for the samples that do not say
+
+
 class Series(NamedTuple):
     name: str
     labels: dict[str, str]
