@@ -1,43 +1,48 @@
 """Rows from JSON: an array of objects, or objects one after another.
 
-Arrow reads them at speed once it is told the columns, which a few rows suggest. Left to find out for itself,
-it would follow nesting until the stack ran out, and give every stray key a column as long as the body.
-Rows that do not fit the suggestion, and all faults, go through Python's own parser.
+msgspec reads them at speed once it is told the fields, which a few rows suggest. Rows that do not fit the
+suggestion, NaN, and all faults go through Python's own parser.
 """
 
 import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.json
 
 from loadsel.errors import InputError, LimitError, TooLargeError
 from loadsel.telemetry.limits import MOST_CELLS, check_table_size
 from loadsel.telemetry.rows import POOL, SERVER, TIMESTAMP, UTC_TIME, ZONE, row_times
 
-_PROBES = 32
+_PROBES = (1, 32)  # the first row usually has every field
+_PIECE = 1 << 19  # bytes; no other thread runs while one is read
 _MOST_OBJECTS = 3_000_000  # more than the largest body has room for, unless they are empty
 _FLAT_OBJECT = re.compile(rb"\{[^{}]*+\}")
-_ARRAY_START, _SPACE = re.compile(rb"\s*\["), re.compile(r"\s*")
-_NULL_ROW = re.compile(rb"null(?<!:null)(?<!: null)")  # a null that follows no key
-_TYPES = {bool: pa.bool_(), int: pa.float64(), float: pa.float64(), str: pa.string()}
+# Only an opening quote can have a letter after it, so this never matches within a text.
+_BETWEEN_ROWS = re.compile(rb'\}\s*+(,?)\s*+(?=\{\s*+"\w)')
+_SPACE = re.compile(r"\s*")
 _LABELS = (SERVER, POOL, ZONE)
 _FLAT = "a row is one flat object of names, numbers and text"
 
-
-class _NeedsPythonError(Exception):
-    """These rows are not for Arrow's reader."""
+_Fields = tuple[tuple[str, type], ...]
+_KINDS: dict[type, type] = {bool: bool, int: float, float: float, str: str}
+_COLUMNS = {bool: pa.bool_(), float: pa.float64(), str: pa.string()}
 
 
 def read_json_rows(body: bytes) -> pa.Table:
     try:
-        with suppress(_NeedsPythonError, json.JSONDecodeError, UnicodeError, pa.ArrowException):
-            return _read_by_column(body)
+        for probes in _PROBES:
+            try:
+                return _read_typed(body, _suggested_fields(body, probes))
+            except LimitError:
+                raise
+            except (ValueError, msgspec.DecodeError):
+                continue
         if body.count(b"{") + body.count(b"[") > _MOST_OBJECTS:
             raise TooLargeError(f"body: the limit is {_MOST_OBJECTS:,} rows; send it in parts")
         return _read_by_row(body.decode("utf-8-sig"))
@@ -45,40 +50,44 @@ def read_json_rows(body: bytes) -> pa.Table:
         raise LimitError("nesting", f"body: this is nested too deeply; {_FLAT}") from None
 
 
-def _read_by_column(body: bytes) -> pa.Table:
-    types = _suggested_types(body)
-    if len(body) * len(types) > 2 * MOST_CELLS:  # a row takes two bytes at least
-        check_table_size(body.count(b"{"), len(types))
-    check_table_size(1, len(types))
-    schema = pa.schema(types)
-    if is_array := _ARRAY_START.match(body):
-        if _NULL_ROW.search(body):
-            raise _NeedsPythonError("Arrow would give each a cell in every column")
-        body, schema = b'{"rows":%b}' % body, pa.schema({"rows": pa.list_(pa.struct(schema))})
-    rows = pyarrow.json.read_json(
-        pa.BufferReader(body),
-        pyarrow.json.ReadOptions(use_threads=False, block_size=len(body) + 1),
-        pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
-    )
-    if is_array:
-        if len(rows) > 1:
-            raise _NeedsPythonError("something follows the array")
-        rows = pa.Table.from_struct_array(rows["rows"][0].values)
-    rows.validate(full=True)  # Arrow's reader lets bad UTF-8 through
-    return rows
-
-
-def _suggested_types(body: bytes) -> dict[str, pa.DataType]:
-    types: dict[str, pa.DataType | None] = {}
-    for start in range(0, len(body), max(4096, len(body) // _PROBES)):
+def _suggested_fields(body: bytes, probes: int) -> _Fields:
+    kinds: dict[str, type | None] = {SERVER: str}
+    for start in range(0, len(body), max(4096, len(body) // probes + 1)):
         if found := _FLAT_OBJECT.search(body, start, start + 200_000):
             for name, value in json.loads(found[0]).items():
-                if name in _LABELS and not isinstance(value, str | None):
-                    raise _NeedsPythonError("a float would round a long number")
-                types[name] = types.get(name) or _TYPES.get(type(value))
-    if not types:
-        raise _NeedsPythonError("no row was found")
-    return {name: kind or pa.float64() for name, kind in types.items()}
+                kinds[name] = str if name in _LABELS else kinds.get(name) or _KINDS.get(type(value))
+    check_table_size(1, len(kinds))
+    return tuple((name, kind or float) for name, kind in kinds.items())
+
+
+def _read_typed(body: bytes, fields: _Fields) -> pa.Table:
+    (decoder, schema), batches, count = _decoder(fields), [], 0
+    for piece in _pieces(body):
+        if (count + len(piece) // 2) * len(fields) > MOST_CELLS:  # a row takes two bytes at least
+            check_table_size(count + piece.count(b"{"), len(fields))
+        values = decoder.decode_lines(piece)
+        if rows := [row for value in values for row in (value if isinstance(value, list) else (value,))]:
+            columns = zip(*map(msgspec.structs.astuple, rows), strict=True)
+            batches.append(pa.RecordBatch.from_arrays([*map(pa.array, columns, schema.types)], schema=schema))
+        count += len(rows)
+    return pa.Table.from_batches(batches, schema)
+
+
+@lru_cache(16)
+def _decoder(fields: _Fields) -> tuple[msgspec.json.Decoder[Any], pa.Schema]:
+    names = {f"field_{number}": name for number, (name, _) in enumerate(fields)}
+    optional = [(own, kind | None, None) for own, (_, kind) in zip(names, fields, strict=True)]
+    row: Any = msgspec.defstruct("Row", optional, rename=names, forbid_unknown_fields=True, gc=False)
+    return msgspec.json.Decoder(row | list[row]), pa.schema((name, _COLUMNS[kind]) for name, kind in fields)
+
+
+def _pieces(body: bytes) -> Iterator[bytes]:
+    """The body, cut between rows. An array that is cut is closed, and opened again."""
+    start, opening = 0, b""
+    while cut := _BETWEEN_ROWS.search(body, start + _PIECE):
+        yield opening + body[start : cut.start() + 1] + (b"]" if cut[1] else b"")
+        start, opening = cut.end(), b"[" if cut[1] else b""
+    yield opening + body[start:]
 
 
 def _read_by_row(text: str) -> pa.Table:

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from loadsel.errors import InputError
 from loadsel.telemetry.rows import batch_from_rows
+from loadsel_adapters import pushed_json
 from loadsel_adapters.pushed_rows import read_pushed_rows
 from tests.support import MONDAY, arrow_stream, settings
 
@@ -17,7 +18,8 @@ TIMES = st.sampled_from([MONDAY // 1000, MONDAY / 1000, "2026-01-05T01:00:00+01:
 NUMBERS = st.integers(0, 10**6) | st.floats(0, 1e9)
 ROWS = st.fixed_dictionaries(
     {
-        "server": st.text(min_size=1) | st.sampled_from(["{}", "},{", "null", 12345678901234567890]),
+        "server": st.text(min_size=1)
+        | st.sampled_from(["{}", "},{", '},{"a', "} {", "null", 12345678901234567890]),
         "players": NUMBERS,
     },
     optional={"timestamp": TIMES, "cpu": NUMBERS | st.none() | st.booleans(), "map": st.text()},
@@ -38,9 +40,21 @@ def samples(body):
 @given(st.lists(ROWS, min_size=1, max_size=5), st.sampled_from(SPELLINGS))
 def test_every_spelling_of_json_gives_the_rows_samples(rows, spell):
     pairs = ((row, metric) for row in rows for metric in ("players", "cpu") if row.get(metric) is not None)
-    assert samples(spell(rows).encode()) == sorted(
-        (str(row["server"]), m, MONDAY, row[m]) for row, m in pairs
-    )
+    expected = sorted((str(row["server"]), m, MONDAY, row[m]) for row, m in pairs)
+    assert samples(spell(rows).encode()) == expected
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pushed_json, "_PIECE", 1)
+        assert samples(spell(rows).encode()) == expected
+
+
+@pytest.mark.parametrize("spell", [SPELLINGS[0], *SPELLINGS[2:]])
+def test_a_long_body_is_cut_between_its_rows_and_read_the_quick_way(monkeypatch, spell):
+    rows = [
+        {"server": f"s{n}", "map": "}},{" if n else "", "players": n or None, "cpu": 1} for n in range(300)
+    ]
+    monkeypatch.setattr(pushed_json, "_PIECE", 50)
+    monkeypatch.delattr(pushed_json, "_read_by_row")
+    assert read_pushed_rows(spell(rows).encode(), "").to_pylist() == rows
 
 
 def test_a_field_that_only_one_row_of_many_has_is_kept():
