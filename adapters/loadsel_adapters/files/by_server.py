@@ -15,6 +15,7 @@ from loadsel_adapters.files.numbers import NumberReader, is_number
 from loadsel_adapters.files.settings import FileSettings
 from loadsel_adapters.files.text import is_text, note, tidy
 
+_BETWEEN_WORDS = r"[\s:._-]"
 _TOTALS = ("total", "totals", "grand_total", "sum", "all", "all_servers")
 
 
@@ -63,10 +64,12 @@ def _named_legends(headers: list[str], load: str) -> dict[str, Legend]:
     legends = {
         header: Legend(server, load) for header in headers if (server := _without(header, load)) != header
     }
-    servers = sorted((server for server, _ in legends.values()), key=len, reverse=True)
+    servers = {server.lower(): server for server, _ in reversed(legends.values())}
     for header in headers:
         if header not in legends:
-            if not (server := next((each for each in servers if _without(header, each) != header), "")):
+            cuts = [mark.start() for mark in re.finditer(_BETWEEN_WORDS, header)]
+            ends = (end.lower() for at in cuts for end in (header[:at], header[at + 1 :]))
+            if not (server := max((servers.get(end, "") for end in ends), key=len, default="")):
                 return {}
             legends[header] = Legend(server, _without(header, server))
     return legends
@@ -74,7 +77,8 @@ def _named_legends(headers: list[str], load: str) -> dict[str, Legend]:
 
 def _without(header: str, word: str) -> str:
     """`eu-1 players` and `players: eu-1` are both `eu-1`."""
-    return tidy(re.sub(rf"(?i)^{re.escape(word)}[\s:._-]+|[\s:._-]+{re.escape(word)}$", "", header))
+    word = re.escape(word)
+    return tidy(re.sub(rf"(?i)^{word}{_BETWEEN_WORDS}+|{_BETWEEN_WORDS}+{word}$", "", header))
 
 
 def _without_totals(servers: list[str]) -> list[str]:

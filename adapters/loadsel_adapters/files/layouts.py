@@ -19,6 +19,7 @@ import pyarrow.compute as pc
 
 from loadsel.arrays import Ints
 from loadsel.errors import InputError
+from loadsel.replay.series import split_by
 from loadsel.telemetry.batch import CAPACITY, STATE, as_names, name_codes
 from loadsel.telemetry.rows import POOL, SERVER, TIMESTAMP, UTC_TIME, ZONE
 from loadsel_adapters.files import names
@@ -239,9 +240,9 @@ def _series_in_rows(table: pa.Table, measured: list[str], unnamed: str) -> list[
     if len(measured) != 1 or not _label_set(str(table[SERVER][0].as_py())):
         return []
     histories = []
-    for legend in table[SERVER].unique().to_pylist():
+    for legend, rows in split_by(table, SERVER):
         series = _labelled(*(_label_set(legend) or ("", {SERVER: legend})), unnamed)
-        histories.append(_history(series, table.filter(pc.equal(table[SERVER], legend)), measured[0]))
+        histories.append(_history(series, rows, measured[0]))
     return histories
 
 
