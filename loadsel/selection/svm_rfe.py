@@ -1,4 +1,4 @@
-"""Guyon's recursive feature elimination with a linear SVM, which never starts a fit from nothing."""
+"""Guyon's recursive feature elimination with a linear SVM."""
 
 from numbers import Real
 from typing import Any, ClassVar, Self
