@@ -11,7 +11,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from glibc's 
 
 
 def tune_process() -> None:
-    sys.setswitchinterval(0.001)  # the event loop waits this long for a busy thread, several times a request
+    sys.setswitchinterval(0.0005)  # the event loop waits this long for a busy thread, many times a request
     gc.freeze()  # a full collection stops every thread, and is short if it skips the modules
     sys.meta_path.insert(0, _WithoutPandas())
     if platform.libc_ver()[0] == "glibc":

@@ -26,15 +26,19 @@ class RefitError(Exception):
 async def refit_in_worker(job: RefitJob) -> Model:
     """The job and the model cross a pipe between two copies of this program, so pickle is safe here."""
     pipe, environment = asyncio.subprocess.PIPE, {"PYTHONPATH": os.pathsep.join(sys.path)} | _ONE_THREAD
+    inlet, outlet = os.pipe()
     try:
         worker = await asyncio.create_subprocess_exec(
-            *COMMAND, stdin=pipe, stdout=pipe, stderr=pipe, env=os.environ | environment, process_group=0
+            *COMMAND, stdin=inlet, stdout=pipe, stderr=pipe, env=os.environ | environment, process_group=0
         )
     except OSError as error:
         raise RefitError("failed", f"it could not start: {error.strerror}") from None
+    finally:
+        os.close(inlet)
+        sending = asyncio.get_running_loop().run_in_executor(None, _send, job, outlet)
     try:
         async with asyncio.timeout(LONGEST_REFIT):
-            answer, complaints = await worker.communicate(await asyncio.to_thread(pickle.dumps, job))
+            _, (answer, complaints) = await asyncio.gather(sending, worker.communicate())
     except TimeoutError:
         raise RefitError("timed_out", f"it took over {LONGEST_REFIT} s") from None
     finally:
@@ -46,6 +50,12 @@ async def refit_in_worker(job: RefitJob) -> Model:
         raise RefitError("failed", f"it ended with status {worker.returncode} {last_line:.300}".strip())
     model: Model = pickle.loads(answer)
     return model
+
+
+def _send(job: RefitJob, outlet: int) -> None:
+    """Straight from its arrays, as making a copy would hold up every request."""
+    with suppress(BrokenPipeError), os.fdopen(outlet, "wb") as pipe:  # its status will say why
+        pickle.dump(job, pipe, protocol=5)
 
 
 def _work() -> None:

@@ -149,6 +149,7 @@ class Buffer:
         return {
             "newest": (self.grid.newest or 0) * self.settings.step,
             "settled": max(0, self.totals.settled) * self.settings.step,
+            "widths": self.grid.widths(),
             "roster": self.roster.state(),
             "metrics": self.metrics.names,
             "zones": self.zones.names,
@@ -162,6 +163,7 @@ class Buffer:
     def restore(self, state: State) -> None:
         """Take up a state in a new buffer. Its settings may call other metrics load and queue."""
         self.roster.restore(state["roster"])
+        self.grid.expect(state.get("widths", {}))
         self.grid.newest, self.totals.settled = (
             state[key] // self.settings.step for key in ("newest", "settled")
         )

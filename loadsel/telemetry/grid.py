@@ -3,7 +3,7 @@
 import numpy as np
 
 from loadsel.arrays import Floats, Ints, Mask
-from loadsel.telemetry.ring import CELL_BYTES, Ring, unknown
+from loadsel.telemetry.ring import CELL_BYTES, NARROWEST, Ring, unknown
 
 SHALLOWEST = 128  # steps; with fewer, a signal could not be tested against load
 DEEP_SHARE = 0.75  # of the budget; past it, even load is kept for a shorter time
@@ -18,6 +18,7 @@ class Grid:
         self.oldest: int | None = None  # the first step that was ever filled
         self._deep, self._budget = deep, budget
         self._planes: dict[str, Ring] = {}
+        self._expected: dict[str, int] = {}  # widths
         self.slots = 0
 
     def __contains__(self, metric: str) -> bool:
@@ -68,7 +69,9 @@ class Grid:
         if slots <= self.slots and metrics <= self._planes.keys():
             return
         self.slots = max(slots, self.slots)
-        self._planes |= {name: Ring() for name in metrics - self._planes.keys()}
+        self._planes |= {
+            name: Ring(self._expected.pop(name, NARROWEST)) for name in metrics - self._planes.keys()
+        }
         deep = self._planes.keys() & self._deep
         steps = self._budget // (CELL_BYTES * self.slots)
         self.depth = min(self.full_depth, max(SHALLOWEST, int(DEEP_SHARE * steps) // max(1, len(deep))))
@@ -77,6 +80,13 @@ class Grid:
         for name in sorted(self._planes, key=deep.__contains__):  # shrinking first keeps the peak low
             depth = self.depth if name in deep else self.shallow_depth
             self._planes[name].reserve(self.slots, depth, self.newest or 0)
+
+    def widths(self) -> dict[str, int]:
+        return {name: plane.width for name, plane in self._planes.items()}
+
+    def expect(self, widths: dict[str, int]) -> None:
+        """Let planes begin as wide as they were, so that a restart need not grow them bit by bit."""
+        self._expected = dict(widths)
 
     def clear(self, slots: Ints) -> None:
         for plane in self._planes.values():

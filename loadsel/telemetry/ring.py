@@ -13,13 +13,17 @@ NARROWEST = 16  # steps
 class Ring:
     """It keeps `depth` steps, but takes memory only as its history grows. Each call says what is `newest`."""
 
-    def __init__(self) -> None:
-        self.depth = NARROWEST
+    def __init__(self, width: int = NARROWEST) -> None:
+        self.depth = width
         self.oldest: int | None = None  # the first step that was ever filled
-        self.cells: Floats = np.empty((0, NARROWEST), np.float32)
+        self.cells: Floats = np.empty((0, width), np.float32)
+
+    @property
+    def width(self) -> int:
+        return int(self.cells.shape[1])
 
     def read(self, slots: Ints, steps: Ints, newest: int) -> Floats:
-        if not (held := _within(steps, newest, self._width)).any():
+        if not (held := _within(steps, newest, self.width)).any():
             return unknown(slots, steps)
         cells = self.cells.reshape(-1).take(self._places(slots, steps))
         return cells if held.all() else np.where(held, cells, np.float32(np.nan))
@@ -61,17 +65,13 @@ class Ring:
 
     def reserve(self, slots: int, depth: int, newest: int) -> None:
         self.depth = depth
-        self._resize(slots, min(self._width, depth), newest)
-
-    @property
-    def _width(self) -> int:
-        return int(self.cells.shape[1])
+        self._resize(slots, min(self.width, depth), newest)
 
     def _places(self, slots: Ints, steps: Ints) -> Ints:
-        return np.asarray(slots * np.int64(self._width) + steps % self._width)
+        return np.asarray(slots * np.int64(self.width) + steps % self.width)
 
     def _empty(self, after: int, last: int) -> None:
-        for _, window in _stretches(self.cells, max(after, last - self._width) + 1, last + 1):
+        for _, window in _stretches(self.cells, max(after, last - self.width) + 1, last + 1):
             window[:] = np.nan
 
     def _reach_back(self, step: int, newest: int) -> None:
@@ -79,8 +79,8 @@ class Ring:
         self.oldest = step if self.oldest is None else min(self.oldest, step)
 
     def _widen(self, steps: int, newest: int) -> None:
-        if steps > self._width:
-            self._resize(len(self.cells), min(self.depth, max(steps + NARROWEST, 2 * self._width)), newest)
+        if steps > self.width:
+            self._resize(len(self.cells), min(self.depth, max(steps + NARROWEST, 2 * self.width)), newest)
 
     def _resize(self, slots: int, width: int, newest: int) -> None:
         if (old := self.cells).shape == (slots, width):

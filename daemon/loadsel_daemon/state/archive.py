@@ -6,6 +6,7 @@ are written first, and a crash at any point leaves every cell readable once.
 
 from bisect import bisect_right
 from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from itertools import pairwise
 from math import inf
@@ -61,11 +62,18 @@ class Archive:
                 self._firsts.remove(first)
 
     def recall(self, into: Recall, newest: int) -> None:
-        for first in reversed(self._firsts[: bisect_right(self._firsts, newest)]):
-            if (wanted := into.metrics_needed(self._end_of(first))) == ():
-                return
-            if sheet := self._read(first, wanted):
-                into.add(sheet)
+        """Each file is read while the one before it is put in place, since advice is waiting."""
+        sheet = None
+        with ThreadPoolExecutor(1) as reader:
+            for first in reversed(self._firsts[: bisect_right(self._firsts, newest)]):
+                if (wanted := into.metrics_needed(self._end_of(first))) == ():
+                    break
+                following = reader.submit(self._read, first, wanted)
+                if sheet:
+                    into.add(sheet)
+                sheet = following.result()
+        if sheet:
+            into.add(sheet)
 
     def expire(self, steps: int, newest: int) -> None:
         """Keep this many steps. Gaps between files do not count, so a wrong clock cannot wipe them out."""
