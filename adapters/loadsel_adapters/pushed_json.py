@@ -61,24 +61,23 @@ def _suggested_fields(body: bytes, probes: int) -> _Fields:
 
 
 def _read_typed(body: bytes, fields: _Fields) -> pa.Table:
-    (decoder, schema), batches, count = _decoder(fields), [], 0
+    (decoder, row_type), parts, count = _decoder(fields), [], 0
     for piece in _pieces(body):
         if (count + len(piece) // 2) * len(fields) > MOST_CELLS:  # a row takes two bytes at least
             check_table_size(count + piece.count(b"{"), len(fields))
         values = decoder.decode_lines(piece)
-        if rows := [row for value in values for row in (value if isinstance(value, list) else (value,))]:
-            columns = zip(*map(msgspec.structs.astuple, rows), strict=True)
-            batches.append(pa.RecordBatch.from_arrays([*map(pa.array, columns, schema.types)], schema=schema))
+        rows = [row for value in values for row in (value if type(value) is list else (value,))]
+        parts.append(pa.array([*map(msgspec.structs.astuple, rows)], row_type))
         count += len(rows)
-    return pa.Table.from_batches(batches, schema)
+    return pa.Table.from_batches(map(pa.RecordBatch.from_struct_array, parts))
 
 
 @lru_cache(16)
-def _decoder(fields: _Fields) -> tuple[msgspec.json.Decoder[Any], pa.Schema]:
+def _decoder(fields: _Fields) -> tuple[msgspec.json.Decoder[Any], pa.StructType]:
     names = {f"field_{number}": name for number, (name, _) in enumerate(fields)}
     optional = [(own, kind | None, None) for own, (_, kind) in zip(names, fields, strict=True)]
     row: Any = msgspec.defstruct("Row", optional, rename=names, forbid_unknown_fields=True, gc=False)
-    return msgspec.json.Decoder(row | list[row]), pa.schema((name, _COLUMNS[kind]) for name, kind in fields)
+    return msgspec.json.Decoder(row | list[row]), pa.struct((name, _COLUMNS[kind]) for name, kind in fields)
 
 
 def _pieces(body: bytes) -> Iterator[bytes]:

@@ -4,7 +4,7 @@ A backfill may be cut into requests in the middle of a step. When the rest of th
 cell is made again from both parts.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -19,6 +19,11 @@ MOST_SAMPLES, MOST_LOTS = 1 << 21, 64
 class _Lot(NamedTuple):
     kept_at: int
     samples: Samples  # in order, and with all that each of their cells has
+    slots: Ints  # each once
+
+    @classmethod
+    def of(cls, kept_at: int, samples: Samples) -> Self:
+        return cls(kept_at, samples, _distinct(samples.slot))
 
 
 class Edges:
@@ -32,16 +37,20 @@ class Edges:
 
     def reopen(self, samples: Samples, closed: int) -> tuple[Samples, Ints]:
         """The samples, after any kept for the same slots and steps, and the sorted keys of those cells."""
-        has_slot = np.append(np.bincount(samples.slot) > 0, False)
+        slots = _distinct(samples.slot)
         after = (step_of(int(samples.time.min()), self._step) - 1) * self._step
         until = min(closed, step_of(int(samples.time.max()), self._step)) * self._step
         taken, left = [], []
-        for kept_at, kept in self._lots:
-            again = has_slot.take(kept.slot, mode="clip") & (kept.time > after) & (kept.time <= until)
+        for lot in self._lots:
+            if not is_among(lot.slots, slots).any():
+                left.append(lot)
+                continue
+            kept = lot.samples
+            again = np.isin(kept.slot, slots, kind="table") & (kept.time > after) & (kept.time <= until)
             if again.any():
                 taken.append(kept.rows(again))
             if not again.all():
-                left.append(_Lot(kept_at, kept.rows(~again)))
+                left.append(_Lot.of(lot.kept_at, kept.rows(~again)))
         self._lots = left
         keys = np.concatenate([np.empty(0, np.int64), *(self._cells_in(kept)[0] for kept in taken)])
         return Samples.joined([*taken, samples]), np.sort(keys)
@@ -55,13 +64,13 @@ class Edges:
 
     def add(self, ordered: Samples, now: int) -> None:
         if ordered.size:
-            self._lots.append(_Lot(now, ordered))
+            self._lots.append(_Lot.of(now, ordered))
         while len(self._lots) > MOST_LOTS or sum(lot.samples.size for lot in self._lots) > MOST_SAMPLES:
             del self._lots[0]
 
     def expire(self, now: int, slots: Ints) -> None:
         recent = [lot for lot in self._lots if abs(now - lot.kept_at) <= max(HOUR, 2 * self._step)]
-        self._lots = [_Lot(kept_at, kept.without(slots)) for kept_at, kept in recent]
+        self._lots = [_Lot.of(lot.kept_at, lot.samples.without(slots)) for lot in recent]
 
     def _cells_in(self, ordered: Samples) -> tuple[Ints, Ints]:
         """The key and the length of each run of samples that share a cell."""
@@ -69,6 +78,10 @@ class Edges:
         starts = run_starts(ordered.metric, ordered.slot, steps)
         keys = cell_keys(ordered.metric[starts], ordered.slot[starts], steps[starts])
         return keys, np.diff(starts, append=ordered.size)
+
+
+def _distinct(slots: Ints) -> Ints:
+    return np.flatnonzero(np.bincount(slots[run_starts(slots)]))
 
 
 def cell_keys(metrics: Ints | int, slots: Ints, steps: Ints) -> Ints:

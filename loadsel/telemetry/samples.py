@@ -67,7 +67,7 @@ def _joined(columns: tuple[Array, ...]) -> Array:
 
 def _taken(column: Array, rows: Ints) -> Array:
     if is_constant(column):
-        return constant(column, len(rows))
+        return column[: len(rows)] if len(rows) <= len(column) else constant(column, len(rows))
     return column.take(rows, mode="wrap")  # which skips the check of bounds
 
 
