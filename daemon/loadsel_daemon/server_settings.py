@@ -1,5 +1,6 @@
 """Settings of the daemon's own server."""
 
+from functools import cache
 from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
@@ -62,6 +63,7 @@ class ServerSettings(Section):
         return _split(self.listen)
 
 
+@cache  # every request asks
 def _split(listen: str) -> tuple[str, int]:
     try:
         parts = urlsplit(f"//{listen}")
