@@ -95,7 +95,7 @@ class Grid:
     def drop_empty(self) -> None:
         """Give up the planes of signals that no server has any more."""
         for name in self._planes.keys() - self._deep:
-            if np.isnan(self._planes[name].cells).all():
+            if self._planes[name].is_empty(self.newest or 0):
                 del self._planes[name]
 
     def _note_filled(self, step: int | None) -> None:

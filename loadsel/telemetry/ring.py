@@ -28,6 +28,9 @@ class Ring:
         cells = self.cells.reshape(-1).take(self._places(slots, steps))
         return cells if held.all() else np.where(held, cells, np.float32(np.nan))
 
+    def is_empty(self, newest: int) -> bool:
+        return all(np.isnan(cells).all() for cells in (self.cells[:, newest % self.width], self.cells))
+
     def write(self, slots: Ints, steps: Ints, values: Floats, replace: Mask | bool, newest: int) -> Mask:
         """Fill empty cells, and filled ones where `replace`. Says which values found their cell taken."""
         if not (held := _within(steps, newest, self.depth)).any():
