@@ -2,7 +2,8 @@
 
 Every server gets the same numbers: 2,000 servers x 30 metrics, each 15 s. The first five minutes create the
 series and are not timed. The time for the rest runs until loadsel has folded, forecast and checkpointed
-them, and until VictoriaMetrics has flushed them. Name formats as arguments to run only those.
+them, and until VictoriaMetrics has flushed them. A shared machine's speed drifts, so every trial is repeated in
+turn with the others. Name formats as arguments to run only those.
 """
 
 import json
@@ -25,7 +26,7 @@ SERVERS = [f"world-{number}" for number in range(2000)]
 METRICS = ["players", *(f"signal_{number}" for number in range(29))]
 WARM_UP, ROUNDS, EVERY = 20, 40, 15 * SECOND
 START = (wall_clock() // (5 * MINUTE) - 8) * 5 * MINUTE
-SERVERS_A_REQUEST = 500
+TRIALS, SERVERS_A_REQUEST = 5, 500
 SERVERS_A_WRITE = 67  # 2,010 samples; Prometheus sends 2,000 at a time
 
 PROMETHEUS = [
@@ -158,13 +159,15 @@ def rate(name, encode, warm_up, timed):
 
 
 def main():
-    print(f"{'format':14}{'server':17}million samples a CPU second")
-    for encode, (_, names) in FORMATS.items():
-        if sys.argv[1:] and encode.__name__ not in sys.argv:
-            continue
-        warm_up, timed = bodies(encode, range(WARM_UP)), bodies(encode, range(WARM_UP, WARM_UP + ROUNDS))
-        for name in names:
-            print(f"{encode.__name__:14}{name:17}{rate(name, encode, warm_up, timed) / 1e6:.2f}", flush=True)
+    formats = [encode for encode in FORMATS if encode.__name__ in sys.argv or not sys.argv[1:]]
+    parts = {e: (bodies(e, range(WARM_UP)), bodies(e, range(WARM_UP, WARM_UP + ROUNDS))) for e in formats}
+    rates = {(encode, name): [] for encode in formats for name in FORMATS[encode][1]}
+    for _ in range(TRIALS):
+        for (encode, name), found in rates.items():
+            found.append(rate(name, encode, *parts[encode]) / 1e6)
+    print(f"{'format':14}{'server':17}million samples a CPU second: median, least and most")
+    for (encode, name), found in rates.items():
+        print(f"{encode.__name__:14}{name:17}{np.median(found):.2f}  {min(found):.2f}  {max(found):.2f}")
 
 
 if __name__ == "__main__":
