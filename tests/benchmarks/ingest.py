@@ -2,8 +2,8 @@
 
 Every server gets the same numbers: 2,000 servers x 30 metrics, each 15 s. The first five minutes create the
 series and are not timed. The time for the rest runs until loadsel has folded, forecast and checkpointed
-them, and until VictoriaMetrics has flushed them. A shared machine's speed drifts, so every trial is repeated in
-turn with the others. Name formats as arguments to run only those.
+them, and until VictoriaMetrics has flushed them. A shared machine's speed drifts, so every trial is repeated
+in turn with the others. Name formats as arguments to run only those.
 """
 
 import json
