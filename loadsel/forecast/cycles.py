@@ -46,6 +46,8 @@ def profile(
     around = (ahead[:, None] + blur[:, None]).reshape(-1, ahead.shape[-1])
     offsets = np.concatenate([np.broadcast_to(-BACK[:, None], (len(BACK), ahead.shape[-1])), around])
     cells = _bridged(read, slots, then[:, None] + offsets, origins)
+    if np.isnan(np.fmax.reduce(cells, axis=None)):  # no cycle was seen, so one row can stand for all
+        cells, level = cells[..., :1], None
     targets = slice(len(BACK), None, len(blur))
     raw = middle(cells[:, targets])
     base = known_mean(cells[:, : len(BACK)], axis=1)[:, None]
