@@ -12,6 +12,7 @@ from loadsel.settings import PoolSettings
 from loadsel.telemetry.batch import CAPACITY, STATE, STATES
 from loadsel.telemetry.buffer import Buffer
 from loadsel.telemetry.planes import LOAD, QUEUE
+from loadsel.telemetry.plausibility import plausible_capacities
 from loadsel.telemetry.roster import NEVER
 from loadsel.telemetry.totals import CARRY
 from loadsel.times import DAY, SECOND
@@ -19,7 +20,6 @@ from loadsel.times import DAY, SECOND
 SILENT_AFTER = 2.5  # report intervals: two missed, and some slack
 SHORTEST_INTERVAL = 10 * SECOND  # so that a fast reporter's hiccup is not silence
 LONGEST_VIGIL = DAY  # for the silent part of a blind pool, while the rest of it reports
-WILD_CAPACITY = 100  # times the pool's median
 READY, BOOTING, DRAINING, PINNED = map(STATES.index, ("ready", "booting", "draining", "pinned"))
 
 # What a session pool may report of itself, beside its load.
@@ -127,7 +127,7 @@ class Fleet:
                 continue
             if blind:
                 self._blind_since[name] = min(was_blind.get(name, now), now)
-            capacities = _capacities(latest.value[CAPACITY][slots], settings.capacity or np.nan)
+            capacities = plausible_capacities(latest.value[CAPACITY][slots], settings.capacity or np.nan)
             yield Pool(
                 name=name,
                 settings=settings,
@@ -190,14 +190,6 @@ def _counted(settings: PoolSettings, load: Floats, silent: Mask, state: Ints) ->
     servers = None if settings.totals else int((state != DRAINING).sum())
     total = float(load.sum())
     return Count(total, servers), bool(silent.all() or 2 * load[silent].sum() > total)
-
-
-def _capacities(reported: Floats, setting: float) -> Floats:
-    """What each server reports, else the setting. One wild claim must not pass for room for everybody."""
-    capacities = np.where(reported >= 0, reported, setting)
-    if len(known := capacities[capacities > 0]) and known.max() > WILD_CAPACITY * known.min():
-        capacities[capacities > WILD_CAPACITY * np.quantile(known, 0.5, method="lower")] = setting
-    return capacities
 
 
 def _limits(capacities: Floats, learned: Floats) -> Floats:

@@ -155,6 +155,7 @@ class Buffer:
             "zones": self.zones.names,
             "roles": self._roles.names,
             "latest": self.latest.state(),
+            "records": self._plausibility.records,
             "unfolded": [samples._asdict() for samples in self.unfolded.parts],
             "counters": self._counters._asdict(),
             "edges": [samples._asdict() for samples in self._edges.parts],
@@ -177,6 +178,7 @@ class Buffer:
 
         if state["roles"] == self._roles.names:
             self.latest.restore(state["latest"], zones)
+            self._plausibility.records = state.get("records", self._plausibility.records)
         self._counters = restored(state["counters"])
         for samples in map(restored, state["edges"]):
             self._edges.add(samples, state["newest"])

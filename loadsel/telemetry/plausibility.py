@@ -1,77 +1,100 @@
-"""Readings of load that cannot be true, such as a head count that wrapped below zero.
+"""Readings that cannot be true, such as a head count that wrapped below zero.
 
 One of them would order servers by the million, and spoil forecasts for as long as it stayed in history.
 """
 
 import numpy as np
 
-from loadsel.arrays import Floats, Ints, Mask, grown, run_starts
-from loadsel.settings import Settings
+from loadsel.arrays import Floats, Ints, Mask, grown, run_ends, run_starts
+from loadsel.settings import PoolSettings, Settings
 from loadsel.telemetry.batch import CAPACITY, GAUGE
 from loadsel.telemetry.latest import Latest
-from loadsel.telemetry.planes import LOAD
-from loadsel.telemetry.roster import NEVER, Roster
+from loadsel.telemetry.roster import Roster
 from loadsel.telemetry.samples import Samples
 from loadsel.times import MINUTE
 
 DOUBTED = "doubted_load"  # history keeps such a reading under this name, and nothing else uses it
-LEAP = 20  # times the higher of what could be expected and what the pool has read before
+LEAP = 20  # times the higher of what could be expected and the pool's record
 # A sum or a queue can be of any size on the day of a launch, so as much as this could be expected of it.
 MANY_SERVERS, MANY_PLAYERS = 5_000, 5_000_000
 PATIENCE = 15 * MINUTE  # a server that insists for this long may be a sum after all
+WILD_CAPACITY = 100  # times the pool's median
+_UNHEARD = -1
 
 
 class Plausibility:
     def __init__(self, settings: Settings, roster: Roster, latest: Latest) -> None:
         self._settings, self._roster, self._latest = settings, roster, latest
-        self._highest: Floats = np.empty((0, 2))  # believed, by pool: of one server's load, and of the rest
+        self.records: Floats = np.empty((0, 2))  # the highest believed, by pool: of one server, and of a sum
+        self._doubted_since: dict[int, int] = {}  # by slot, while it has said nothing else
 
     def absurd(self, demand: Samples, is_queue: Mask) -> Mask:
         """Which of these readings of load and queue not to believe."""
-        self._highest = grown(self._highest, len(self._roster), 0)
-        pools, highest = self._roster.pool_of[demand.slot], self._highest.reshape(-1)
+        self.records = grown(self.records, len(self._roster), _UNHEARD)
+        pools, records = self._roster.pool_of[demand.slot], self.records.reshape(-1)
         kinds = 2 * pools + (is_queue | (demand.slot == pools))
         if (counters := demand.kind != GAUGE).any():  # only their rates are load
             demand = demand._replace(value=np.where(counters, 0, demand.value))
-        if (absurd := demand.value > LEAP * highest[kinds]).any():
-            leapt = np.flatnonzero(np.isin(kinds, kinds[absurd]))
-            leapt = leapt[np.argsort(kinds[leapt], kind="stable")]
-            for rows in np.split(leapt, run_starts(kinds[leapt]))[1:]:
-                pool, is_sum = divmod(int(kinds[rows[0]]), 2)
-                absurd[rows] = demand.value[rows] > self._most(pool, bool(is_sum), demand.rows(rows))
-        np.maximum.at(highest, kinds, np.where(absurd, 0, demand.value))
+        absurd = demand.value > LEAP * records[kinds]
+        if absurd.any() or self._doubted_since:
+            suspect = absurd | np.isin(demand.slot, [*self._doubted_since])
+            rows = np.flatnonzero(np.isin(kinds, kinds[suspect]))
+            rows = rows[np.argsort(kinds[rows], kind="stable")]
+            for own in np.split(rows, run_starts(kinds[rows]))[1:]:
+                absurd[own] = self._judged(*divmod(int(kinds[own[0]]), 2), demand.rows(own))
+        np.maximum.at(records, kinds, np.where(absurd, _UNHEARD, demand.value))
         return np.asarray(absurd)
 
     def clear(self, slots: Ints) -> None:
-        self._highest[slots[slots < len(self._highest)]] = 0
+        self.records[slots[slots < len(self.records)]] = _UNHEARD
+        for slot in self._doubted_since.keys() & set(slots.tolist()):
+            del self._doubted_since[slot]
 
-    def _most(self, pool: int, is_sum: bool, samples: Samples) -> float:
-        """The highest of a pool's samples to believe."""
+    def _judged(self, pool: int, is_sum: int, samples: Samples) -> Mask:
         settings = self._settings.pool(self._roster.names[pool])
-        most_players = MANY_PLAYERS if settings.load == "players" else np.inf
-        known = max(self._highest[pool, int(is_sum)], self._highest_now(LOAD, pool))
-        known = known or min(float(np.median(samples.value)), most_players)
-        if not (capacity := max(settings.capacity or 0, self._highest_now(CAPACITY, pool))):
-            return _climbed(max(known, most_players), samples.value)
-        most = _climbed(max(known, capacity), samples.value)
-        if is_sum or settings.totals or self._insists(samples, samples.value > most):
-            return _climbed(max(known, min(MANY_SERVERS * capacity, most_players)), samples.value)
-        return most
+        capacity = self._capacity(pool, settings)
+        of_a_sum = MANY_SERVERS * capacity or np.inf
+        if settings.load == "players":
+            of_a_sum = min(of_a_sum, MANY_PLAYERS)
+        if (record := self.records[pool, is_sum]) == _UNHEARD:  # first readings can only vouch for each other
+            record = min(np.median(samples.value), of_a_sum)
+        if capacity and not is_sum and not settings.totals:
+            doubted = _out_of_reach(samples.value, max(record, capacity))
+            if not self._insists(samples, doubted):
+                return doubted
+        return _out_of_reach(samples.value, max(record, of_a_sum))
 
-    def _highest_now(self, metric: str, pool: int) -> float:
-        values = self._latest.value[metric]
-        return float(np.fmax.reduce(values[self._roster.pool_of[: len(values)] == pool], initial=0))
+    def _capacity(self, pool: int, settings: PoolSettings) -> float:
+        """The largest of the pool's servers', or 0."""
+        reported, setting = self._latest.value[CAPACITY], settings.capacity or 0
+        own = reported[self._roster.pool_of[: len(reported)] == pool]
+        return float(plausible_capacities(own, setting).max(initial=setting))
 
     def _insists(self, samples: Samples, doubted: Mask) -> bool:
-        """Whether a server has long said nothing that could be believed."""
-        first_seen = self._roster.first_seen
-        believed = np.maximum(grown(self._latest.time[LOAD], len(first_seen), NEVER), first_seen)
-        np.maximum.at(believed, samples.slot[~doubted], samples.time[~doubted])
-        waited = (samples.time - believed[samples.slot])[doubted]
-        return bool((waited >= max(PATIENCE, 3 * self._settings.step)).any())
+        """Whether a server has long said only what is doubted."""
+        order = np.lexsort((samples.time, samples.slot))
+        slot, time, doubted = samples.slot[order], samples.time[order], doubted[order]
+        starts = run_starts(slot, doubted)
+        runs = np.column_stack(
+            [slot[starts], doubted[starts], time[starts], time[run_ends(starts, len(time))]]
+        )
+        longest = 0
+        for own, is_doubted, first, last in runs.tolist():
+            since = min(first, self._doubted_since.pop(own, first))
+            if is_doubted:
+                self._doubted_since[own], longest = since, max(longest, last - since)
+        return longest >= max(PATIENCE, 3 * self._settings.step)
 
 
-def _climbed(start: float, values: Floats) -> float:
-    """The highest value that can be reached from `start` by way of the others, with no leap."""
+def plausible_capacities(reported: Floats, setting: float) -> Floats:
+    """What a pool's servers report, else the setting. One wild claim must not pass for room for all."""
+    capacities = np.where(reported >= 0, reported, setting)
+    if len(known := capacities[capacities > 0]) and known.max() > WILD_CAPACITY * known.min():
+        capacities[capacities > WILD_CAPACITY * np.quantile(known, 0.5, method="lower")] = setting
+    return capacities
+
+
+def _out_of_reach(values: Floats, start: float) -> Mask:
+    """The values that cannot be reached from `start`, by way of the others, without a leap."""
     rungs = np.append(start, np.sort(values[values > start]))
-    return float(rungs[np.append(rungs[1:] > LEAP * rungs[:-1], True).argmax()])
+    return np.asarray(values > rungs[np.append(rungs[1:] > LEAP * rungs[:-1], True).argmax()])

@@ -4,7 +4,7 @@ import pytest
 from loadsel.telemetry.buffer import Buffer
 from loadsel.times import MINUTE
 from tests.balance.driving import Game, notes, weights
-from tests.support import series, settings
+from tests.support import MONDAY, readings, series, settings
 from tests.telemetry.test_buffer import filled, history_of
 
 CALM = {"a": 50, "b": 60, "c": 70}
@@ -54,18 +54,19 @@ def test_a_server_that_insists_is_believed_within_reason(reading, believed):
 
 
 @pytest.mark.parametrize(
-    ("values", "readings", "wild"),
+    ("values", "loads", "wild"),
     [
         ({"capacity": 100}, [50, 60, 65_535, 55], 1),
         ({"capacity": 100}, [2**32 - 1], 1),
-        ({"capacity": 100}, [4e7, 4e7, 0], 0),
+        ({"capacity": 100}, [4e6, 4e6, 0], 0),
         ({"capacity": 100}, [0, 0, 0, 0, 1000, 15_000, 200_000], 0),
+        ({"capacity": 100, "load": "online"}, [2**32 - 1], 1),
         ({"load": "bytes"}, [0, 0, 0, 1e12], 0),
     ],
 )
-def test_a_pools_first_readings_are_judged_by_each_other(values, readings, wild):
+def test_a_pools_first_readings_are_judged_by_each_other(values, loads, wild):
     buffer = Buffer(settings(**values))
-    buffer.add(series(readings, MINUTE, metric=buffer.settings.load))
+    buffer.add(series(loads, MINUTE, metric=buffer.settings.load))
     assert buffer.skipped["implausible_load"] == wild
 
 
@@ -74,3 +75,24 @@ def test_history_keeps_a_doubted_reading_apart():
     rows = history_of(buffer).to_pydict()
     assert (rows["players"], rows["doubted_load"]) == ([50, None, 55], [None, 65_535, None])
     assert buffer.signals == []
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_pool_that_is_empty_still_doubts(restarts):
+    buffer = filled(series([0, 0], MINUTE), steps=2, capacity=100)
+    if restarts:
+        state, buffer = buffer.state(), Buffer(buffer.settings)
+        buffer.restore(state)
+    buffer.add(readings(MONDAY + 3 * MINUTE, a=65_535))
+    assert buffer.skipped["implausible_load"] == 1
+
+
+def test_neither_a_wild_capacity_nor_a_long_silence_earns_belief():
+    game = Game()
+    game.say("capacity", a=100, b=100, c=2**31 - 1)
+    game.play(5, **CALM)
+    game.play(20, b=60, c=70)
+    game.play(2, **CALM | {"a": 65_535})
+    game.play(20, **CALM)
+    game.play(2, **CALM | {"a": 65_535})
+    assert skipped(game) == 4
