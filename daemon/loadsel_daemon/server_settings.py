@@ -53,7 +53,9 @@ class ServerSettings(Section):
         return self
 
     @model_validator(mode="after")
-    def _check_tokens_differ(self) -> Self:
+    def _check_scaler_token(self) -> Self:
+        if self.scaler_token and not self.token:
+            raise ValueError("scaler_token: set token too; without it, every path is open to all")
         if self.scaler_token and self.scaler_token == self.token:
             raise ValueError("scaler_token: give one that differs from token, which opens every path")
         return self

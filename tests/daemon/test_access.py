@@ -60,6 +60,8 @@ async def test_the_scaler_token_opens_only_the_scalers_endpoints(aiohttp_client)
 def test_the_two_tokens_must_differ():
     with pytest.raises(InputError, match=r"^scaler_token: give one that differs"):
         Config.checked({"token": TOKEN, "scaler_token": TOKEN})
+    with pytest.raises(InputError, match=r"^scaler_token: set token too"):
+        Config.checked({"scaler_token": TOKEN, "allow_anonymous": True})
 
 
 @pytest.mark.parametrize(
