@@ -17,8 +17,9 @@ import numpy as np
 import pyarrow as pa
 
 from loadsel.engine import Engine
+from loadsel.errors import LimitError
 from loadsel.telemetry.batch import Batch, empty_batch
-from loadsel.telemetry.limits import screened
+from loadsel.telemetry.limits import Breach, screened
 from loadsel_daemon.refusals import UnavailableError
 from loadsel_daemon.state.store import Store
 
@@ -32,6 +33,7 @@ SAMPLE_BYTES = 29  # at most
 @dataclass
 class Delivery:
     read: Callable[[], Batch]
+    all_or_none: bool  # if some samples are past a limit, neither store the rest nor count any
     done: asyncio.Future[None]
     error: Exception | None = None
     earliest: int | None = None  # the time of its oldest sample, if it has any
@@ -52,11 +54,10 @@ class Deliveries:
         self._waiting: deque[Delivery] = deque()
         self._thread = ThreadPoolExecutor(1, "deliveries")
 
-    async def deliver(self, read: Callable[[], Batch], now: int) -> Delivery:
+    async def deliver(self, read: Callable[[], Batch], now: int, all_or_none: bool) -> Delivery:
         """Returns once the batch is stored, or has its error."""
-        if len(self._waiting) > MOST_WAITING:
-            raise UnavailableError("overload", "samples are coming faster than they can be stored; slow down")
-        self._waiting.append(delivery := Delivery(read, asyncio.Future()))
+        check_waiting(len(self._waiting))
+        self._waiting.append(delivery := Delivery(read, all_or_none, asyncio.Future()))
         self._thread.submit(self._take_waiting, now)
         await delivery.done
         return delivery
@@ -84,20 +85,21 @@ class Deliveries:
         buffer, batches = self._engine.buffer, [delivery.batch for delivery in group]
         self._make_room()
         batch, breaches = screened(pa.concat_batches(batches) if len(group) > 1 else batches[0], buffer, now)
+        if breaches:
+            for delivery, error in zip(group, _blame(group, breaches), strict=True):
+                delivery.error = error
+            if len(rest := [each for each in group if not (each.error and each.all_or_none)]) < len(group):
+                for delivery in rest:
+                    delivery.error = None
+                if rest:
+                    self._take(rest, now)
+                return
         if batch.num_rows:
             if self._store:
                 self._store.append(batch)
             self._engine.ingest(batch)
-        if breaches:
-            starts = np.cumsum([0, *(batch.num_rows for batch in batches[:-1])])
-            counts = np.array([np.add.reduceat(breach.samples, starts, dtype=int) for breach in breaches])
-            for breach, count in zip(breaches, counts.sum(axis=1).tolist(), strict=True):
-                buffer.skipped[breach.reason] += count
-            for delivery, own in zip(group, counts.T, strict=True):
-                if refused := int(own.sum()):
-                    delivery.error = breaches[(own > 0).argmax()].error(
-                        refused, len(delivery.batch) - refused
-                    )
+        for breach in breaches:
+            buffer.skipped[breach.reason] += int(breach.samples.sum())
 
     def _make_room(self) -> None:
         buffer, settings = self._engine.buffer, self._engine.settings
@@ -111,6 +113,21 @@ class Deliveries:
             raise UnavailableError(
                 "overload", "the open step has filled its memory; report less often, or raise --memory-mb"
             )
+
+
+def check_waiting(requests: int) -> None:
+    if requests > MOST_WAITING:
+        raise UnavailableError("overload", "samples are coming faster than they can be stored; slow down")
+
+
+def _blame(group: list[Delivery], breaches: list[Breach]) -> list[LimitError | None]:
+    """What to tell each sender."""
+    starts = np.cumsum([0, *(len(delivery.batch) for delivery in group[:-1])])
+    counts = np.array([np.add.reduceat(breach.samples, starts, dtype=int) for breach in breaches]).T
+    return [
+        breaches[own.nonzero()[0][0]].error(refused, len(delivery.batch) - refused) if refused else None
+        for delivery, own, refused in zip(group, counts, counts.sum(axis=1).tolist(), strict=True)
+    ]
 
 
 def _answer(group: list[Delivery]) -> None:

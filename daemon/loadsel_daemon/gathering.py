@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from aiohttp import web
 
+from loadsel_daemon.deliveries import check_waiting
 from loadsel_daemon.refusals import UnavailableError
 
 SMALL = 16_384  # bytes in a body
@@ -27,14 +28,20 @@ class _Waiting(NamedTuple):
 class Gathering:
     def __init__(self) -> None:
         self._groups: dict[Hashable, list[_Waiting]] = {}
+        self._waiting = 0
         self._writing: asyncio.Task[None] | None = None
 
     async def store(self, kind: Hashable, item: Item, write: Callable[[list[Item]], Awaitable[None]]) -> None:
-        """Items of one kind must mean the same together as apart, and the same twice as once."""
+        """Items of one kind must mean the same together as apart. Of several, `write` stores all or none."""
+        check_waiting(self._waiting)
         self._groups.setdefault(kind, []).append(waiting := _Waiting(item, write, asyncio.Future()))
         if self._writing is None or self._writing.done():
             self._writing = asyncio.create_task(self._write_waiting())
-        await waiting.stored
+        self._waiting += 1
+        try:
+            await waiting.stored
+        finally:
+            self._waiting -= 1
 
     async def _write_waiting(self) -> None:
         while self._groups:
@@ -54,7 +61,7 @@ async def _write(lot: list[_Waiting]) -> None:
     except Exception as error:
         fault = error
     if fault and len(lot) > 1 and not isinstance(fault, UnavailableError):  # find whose it is
-        await asyncio.gather(*(_write([waiting]) for waiting in lot))
+        await asyncio.gather(_write(lot[: len(lot) // 2]), _write(lot[len(lot) // 2 :]))
         return
     for stored in (waiting.stored for waiting in lot if not waiting.stored.cancelled()):
         if fault:

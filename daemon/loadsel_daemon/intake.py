@@ -5,6 +5,7 @@ from weakref import WeakKeyDictionary
 
 from prometheus_client import Counter, Gauge
 
+from loadsel.errors import InputError
 from loadsel.telemetry.batch import Batch
 from loadsel_adapters.mapping.mapper import MARKED, UNMARKED, Mapped, Mapper, Mapping
 from loadsel_daemon.service import Service
@@ -39,17 +40,26 @@ def intake_of(service: Service) -> Intake:
     return _INTAKES[service]
 
 
-async def deliver(service: Service, source: str, read: Callable[[], Mapped]) -> None:
+async def deliver(
+    service: Service, source: str, read: Callable[[], Mapped], all_or_none: bool = False
+) -> None:
     """Count what was dropped, and store the rest.
 
     Bodies are read in order, or the sum of a report's first piece could replace that of all.
     """
-    dropped = intake_of(service).dropped
+    dropped: dict[str, int] = {}
 
-    def counted() -> Batch:
+    def noted() -> Batch:
         mapped = read()
-        for reason, samples in mapped.dropped.items():
-            dropped.labels(source, reason).inc(samples)
+        dropped.update(mapped.dropped)
         return mapped.batch
 
-    await service.receive(counted)
+    try:
+        await service.receive(noted, all_or_none)
+    except InputError:
+        if all_or_none:
+            dropped.clear()
+        raise
+    finally:
+        for reason, samples in dropped.items():
+            intake_of(service).dropped.labels(source, reason).inc(samples)

@@ -96,11 +96,13 @@ async def _store_lines(service: Service, precision: str, pushes: list[Push]) -> 
         problems.extend(
             f"a line was dropped, as {why}" for why in (influx.MALFORMED, NO_SERVER) if mapped.dropped[why]
         )
+        if problems and len(pushes) > 1:
+            raise InputError(problems[0])
         has_samples = bool(mapped.batch.num_rows)
         return mapped
 
     try:
-        await deliver(service, "influx", read)
+        await deliver(service, "influx", read, all_or_none=len(pushes) > 1)
     except LimitError as error:
         reason, problems = error.reason, [*problems, str(error)]
     if problems:
@@ -148,11 +150,12 @@ async def _store_metrics(service: Service, is_json: bool, pushes: list[Push]) ->
     def read() -> Mapped:
         nonlocal rejected
         mapped = intake_of(service).otlp.map(parse_metrics(pushes, is_json), pushes[-1].time)
-        rejected = mapped.dropped[NO_SERVER]
+        if (rejected := mapped.dropped[NO_SERVER]) and len(pushes) > 1:
+            raise InputError(NO_SERVER)
         return mapped
 
     try:
-        await deliver(service, "otlp", read)
+        await deliver(service, "otlp", read, all_or_none=len(pushes) > 1)
     except LimitError as error:
         raise _PartlyStoredError(str(error), error.reason, rejected + error.refused) from None
     if rejected:

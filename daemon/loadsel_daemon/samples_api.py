@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from aiohttp import web
@@ -24,9 +25,7 @@ async def _push_samples(request: web.Request) -> web.Response:
     if row := _lone_row(body):
         row = {TIMESTAMP: service.clock() / SECOND} | row
         shape = (*row, *map(type, row.values()))
-        await request.app[GATHERING].store(
-            shape, row, lambda rows: _store(service, json.dumps(rows).encode())
-        )
+        await request.app[GATHERING].store(shape, row, partial(_store_rows, service))
     else:
         await _store(service, body, request.content_type)
     return web.Response(status=204)
@@ -41,7 +40,11 @@ def _lone_row(body: bytes) -> dict[str, Any] | None:
     return None
 
 
-async def _store(service: Service, body: bytes, content_type: str = "") -> None:
+async def _store_rows(service: Service, rows: list[dict[str, Any]]) -> None:
+    await _store(service, json.dumps(rows).encode(), "", all_or_none=len(rows) > 1)
+
+
+async def _store(service: Service, body: bytes, content_type: str, all_or_none: bool = False) -> None:
     now = service.clock()
 
     def read() -> Batch:
@@ -51,4 +54,4 @@ async def _store(service: Service, body: bytes, content_type: str = "") -> None:
         batch = batch_from_rows(rows, service.config, now)
         return with_proxies_as_signals(batch, service.config, list(service.engine.buffer.roster.pools))
 
-    await service.receive(read)
+    await service.receive(read, all_or_none)

@@ -63,12 +63,13 @@ class Service:
     async def ingest(self, batch: Batch) -> None:
         await self.receive(lambda: batch)
 
-    async def receive(self, read: Callable[[], Batch]) -> None:
+    async def receive(self, read: Callable[[], Batch], all_or_none: bool = False) -> None:
         """Returns once the samples are durable. `read` is called off the event loop, in order of arrival.
 
-        Raises `UnavailableError` if nothing was stored, and `LimitError` if only those within limits were.
+        Raises `UnavailableError` if nothing was stored, and `LimitError` if some samples are past a limit.
+        The others are then stored, unless `all_or_none`.
         """
-        delivery = await self._deliveries.deliver(read, now := self.clock())
+        delivery = await self._deliveries.deliver(read, now := self.clock(), all_or_none)
         if delivery.earliest is not None:
             if self.snapshot and not (len(self.snapshot.servers) or self.snapshot.plans):
                 self._next_cycle = min(self._next_cycle, self.clock() + SOON)

@@ -42,13 +42,13 @@ class _Listening(Service):
         super().__init__(config)
         self._survey = survey
 
-    async def receive(self, read: Callable[[], Batch]) -> None:
+    async def receive(self, read: Callable[[], Batch], all_or_none: bool = False) -> None:
         def noted() -> Batch:
             if len(batch := read()):
                 self._survey.batches.append(batch)
             return batch
 
-        await super().receive(noted)
+        await super().receive(noted, all_or_none)
 
 
 async def take_survey(config: Config, wait: int) -> Survey:

@@ -1,7 +1,9 @@
 import asyncio
 import gzip
 import io
+import threading
 import zlib
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -139,6 +141,17 @@ async def test_rows_that_come_together_each_get_their_own_answer(rig):
     responses = await asyncio.gather(*map(rig.post, rows))
     assert [response.status for response in responses] == [204] * 3 + [400] * 3 + [204] * 2
     assert sorted(await rig.column()) == [0, 1, 2, 6, 7]
+    assert "loadsel_samples_accepted_total 5.0" in await rig.page()
+
+
+async def test_small_requests_get_503_while_the_engine_is_stuck(rig, monkeypatch):
+    monkeypatch.setattr(deliveries, "MOST_WAITING", 4)
+    stuck = rig.service.on_engine((freed := threading.Event()).wait, 60)
+    posts = [asyncio.create_task(rig.post(row(MONDAY, f"s{n}", players=n))) for n in range(12)]
+    refused = [(await post).status for post in islice(asyncio.as_completed(posts), 7)]
+    freed.set()
+    await asyncio.gather(stuck, *posts)
+    assert refused == [503] * 7 and len(await rig.column()) == 5
 
 
 @pytest.mark.parametrize(("module", "limit"), [(handling, "MOST_HELD"), (deliveries, "MOST_WAITING")])

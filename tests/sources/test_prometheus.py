@@ -110,7 +110,7 @@ async def test_an_outage_is_logged_once_and_filled_in(caplog):
     with http_server(flaky) as address:
         config = Config.checked({"prometheus": address, "step": "1s", "poll_every": "0.1s", "backfill": "1s"})
         service = Service(config, lambda: wall_clock() + lost[0])
-        service.receive = lambda read: batches.put(read())
+        service.receive = lambda read, all_or_none: batches.put(read())
         [feed] = feeds_for(config)
         following = asyncio.create_task(feed(service))
         before = (await batches.get())["time"][-1].as_py() // 1000

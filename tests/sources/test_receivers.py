@@ -73,7 +73,7 @@ async def test_nonsense_is_refused_for_good(post, path, headers, body, status):
 
 @each_request
 async def test_overload_asks_for_a_retry(post, client, service, monkeypatch, path, headers, body, status):
-    async def refuse(read):
+    async def refuse(read, all_or_none):
         raise UnavailableError("overload", "later")
 
     with monkeypatch.context() as patch:
@@ -112,12 +112,14 @@ async def test_requests_that_come_together_each_get_their_own_answer(
     bodies = [encode([Sample("players", {"server": f"s{n}"}, tick(1), float(n))]) for n in range(20)]
     faulty = [broken, encode([Sample("players", {"server": "late"}, tick(99), 1.0)])] * has_faults
     bodies[10:10], receive, reads = faulty, service.receive, []
-    monkeypatch.setattr(service, "receive", lambda read: reads.append(read) or receive(read))
+    monkeypatch.setattr(service, "receive", lambda *given: reads.append(given) or receive(*given))
     responses = await asyncio.gather(*(post(path, headers, body) for body in bodies))
     is_clean = [response.ok and not await response.read() for response in responses]
     assert is_clean == [body not in faulty for body in bodies]
     assert await stored(client) == {f"s{n}": n for n in range(20)}
     assert has_faults or len(reads) < len(bodies)
+    buffer = service.engine.buffer
+    assert (buffer.accepted, buffer.skipped["future"]) == (20, has_faults)
 
 
 async def test_trinitycore_is_never_sent_a_body(post):
