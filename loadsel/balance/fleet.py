@@ -18,6 +18,7 @@ from loadsel.telemetry.totals import CARRY
 from loadsel.times import DAY, SECOND
 
 SILENT_AFTER = 2.5  # report intervals: two missed, and some slack
+OVERDUE_AFTER = 1.5  # one missed
 SHORTEST_INTERVAL = 10 * SECOND  # so that a fast reporter's hiccup is not silence
 LONGEST_VIGIL = DAY  # for the silent part of a blind pool, while the rest of it reports
 READY, BOOTING, DRAINING, PINNED = map(STATES.index, ("ready", "booting", "draining", "pinned"))
@@ -48,6 +49,7 @@ class Pool:
     limit: Floats  # the load that each can carry, allowing for learned head counts
     state: Ints
     silent: Mask
+    overdue: Mask  # it may have ended
     newcomer: Mask  # first seen after a silent one was last heard
     open_since: Ints  # when each last became able to take players
 
@@ -55,9 +57,8 @@ class Pool:
     def unheard(cls, name: str, settings: PoolSettings) -> Self:
         """One that has sent no load."""
         ints, floats, mask = (np.empty(0, kind) for kind in (np.int64, float, bool))
-        return cls(
-            name, settings, Count(0, None), False, ints, floats, floats, floats, ints, mask, mask, ints
-        )
+        arrays = ints, floats, floats, floats, ints, mask, mask, mask, ints
+        return cls(name, settings, Count(0, None), False, *arrays)
 
     @property
     def has_servers(self) -> bool:
@@ -141,6 +142,7 @@ class Fleet:
                 ),
                 state=state[slots],
                 silent=silent[slots],
+                overdue=now > heard[slots] + OVERDUE_AFTER * interval[slots],
                 newcomer=roster.first_seen[slots] > heard[slots].min(where=silent[slots], initial=now),
                 open_since=self._open_since(slots),
             )

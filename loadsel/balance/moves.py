@@ -28,7 +28,7 @@ def plan_moves(
     excess = np.where(leaving, movable, over)
     if not excess.any():
         return Moves(Counter(), {})
-    takes_players = pool.is_open & (pool.state == READY) & ~leaving
+    takes_players = pool.is_open & (pool.state == READY) & ~leaving & ~pool.overdue
     room = np.where(takes_players, np.floor(np.fmax(pool.limit - expected, 0)), 0)
 
     position = {name: index for index, name in enumerate(names)}

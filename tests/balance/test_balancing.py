@@ -31,6 +31,16 @@ def test_a_silent_server_gets_nobody_and_blocks_nothing():
     assert ("silent", "quiet") in notes(plan)
 
 
+def test_nobody_is_moved_to_a_server_that_has_missed_a_report():
+    game = Game(moves=True)
+    game.play(5, a=70, b=80, gone=0)
+    game.play(a=70, b=80)
+    plan = game.play(a=110, b=80)
+    assert {destination for _, destination, _ in moves(plan)} == {"b"} and ("silent", "gone") not in notes(
+        plan
+    )
+
+
 def test_a_fresh_server_is_not_stampeded():
     game = Game(ramp="10m")
     old = {f"old{number}": 85 for number in range(9)}
