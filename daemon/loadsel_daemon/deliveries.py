@@ -85,15 +85,12 @@ class Deliveries:
         buffer, batches = self._engine.buffer, [delivery.batch for delivery in group]
         self._make_room()
         batch, breaches = screened(pa.concat_batches(batches) if len(group) > 1 else batches[0], buffer, now)
-        if breaches:
-            for delivery, error in zip(group, _blame(group, breaches), strict=True):
-                delivery.error = error
-            if len(rest := [each for each in group if not (each.error and each.all_or_none)]) < len(group):
-                for delivery in rest:
-                    delivery.error = None
-                if rest:
-                    self._take(rest, now)
-                return
+        for delivery, error in zip(group, _blame(group, breaches), strict=True):
+            delivery.error = error
+        if len(rest := [each for each in group if not (each.error and each.all_or_none)]) < len(group):
+            if rest:
+                self._take(rest, now)
+            return
         if batch.num_rows:
             if self._store:
                 self._store.append(batch)
@@ -122,6 +119,8 @@ def check_waiting(requests: int) -> None:
 
 def _blame(group: list[Delivery], breaches: list[Breach]) -> list[LimitError | None]:
     """What to tell each sender."""
+    if not breaches:
+        return [None] * len(group)
     starts = np.cumsum([0, *(len(delivery.batch) for delivery in group[:-1])])
     counts = np.array([np.add.reduceat(breach.samples, starts, dtype=int) for breach in breaches]).T
     return [

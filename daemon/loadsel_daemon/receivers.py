@@ -105,12 +105,8 @@ async def _store_lines(service: Service, precision: str, pushes: list[Push]) -> 
         await deliver(service, "influx", read, all_or_none=len(pushes) > 1)
     except LimitError as error:
         reason, problems = error.reason, [*problems, str(error)]
-    if problems:
-        raise (
-            _PartlyStoredError("; ".join(problems), reason)
-            if has_samples
-            else InputError("; ".join(problems))
-        )
+    if message := "; ".join(problems):
+        raise _PartlyStoredError(message, reason) if has_samples else InputError(message)
 
 
 @routes.get("/ping")

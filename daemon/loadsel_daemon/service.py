@@ -75,8 +75,11 @@ class Service:
                 self._next_cycle = min(self._next_cycle, self.clock() + SOON)
             if delivery.earliest < now - max(2 * self.config.step, 10 * MINUTE):
                 self._settled_at = self.clock() + SOON
-        if delivery.error:
-            raise delivery.error
+        try:
+            if delivery.error:
+                raise delivery.error
+        finally:
+            delivery.error = None  # its traceback leads back here, a cycle that would hold on to the body
 
     async def cycle(self) -> None:
         """Publish a new snapshot. Raises `UnavailableError` if what was decided could not be stored."""

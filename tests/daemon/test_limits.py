@@ -1,8 +1,11 @@
 import asyncio
+import gc
 import gzip
 import io
 import threading
+import weakref
 import zlib
+from contextlib import suppress
 from itertools import islice
 
 import numpy as np
@@ -10,7 +13,7 @@ import pyarrow as pa
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from loadsel.errors import LimitError
+from loadsel.errors import InputError, LimitError
 from loadsel.telemetry import limits
 from loadsel.telemetry.batch import make_batch
 from loadsel.times import DAY, HOUR, MINUTE, SECOND
@@ -161,6 +164,22 @@ async def test_overload_gives_503_and_passes(rig, monkeypatch, module, limit):
         await assert_refused(rig, await rig.post(GOOD), 503, "overload")
     await rig.push(GOOD)
     assert rig.client.app[handling.HELD_BY_ALL].size == 0
+
+
+async def test_a_refused_body_is_let_go_without_waiting_for_the_collector(rig):
+    def read():
+        bodies.append(weakref.ref(body := np.zeros(1)))
+        raise InputError(f"{len(body)} is too few")
+
+    bodies = []
+    gc.disable()
+    try:
+        with suppress(InputError):
+            await rig.service.receive(read)
+        await rig.push(GOOD)
+        assert [body() for body in bodies] == [None]
+    finally:
+        gc.enable()
 
 
 async def test_an_open_step_cannot_outgrow_its_memory(rig):
