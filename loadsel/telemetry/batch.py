@@ -74,9 +74,9 @@ def as_names(names: Names, count: int) -> pa.DictionaryArray:
     return column if column.type == NAME else as_type(column, pa.string()).dictionary_encode()
 
 
-def as_type(column: pa.Array | pa.ChunkedArray, kind: pa.DataType, safe: bool = True) -> Any:
+def as_type(column: pa.Array | pa.ChunkedArray, kind: pa.DataType) -> Any:
     """Arrow's own cast takes time even when there is nothing to do."""
-    return column if column.type == kind else column.cast(kind, safe=safe)
+    return column if column.type == kind else column.cast(kind)
 
 
 def name_codes(names: pa.DictionaryArray) -> Ints:

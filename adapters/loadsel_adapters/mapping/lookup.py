@@ -22,7 +22,7 @@ class Rows(dict[Hashable, int]):
     the rest are guessed to follow them, and the guesses are checked all at once.
     """
 
-    _written = pa.nulls(0, pa.binary())  # the keys of the first rows
+    _written = pa.nulls(0, pa.binary())  # the keys of the first rows; `pa.array` here would load pandas
 
     def find(self, keys: Keys) -> Ints:
         """The row of each key, or NONE."""
