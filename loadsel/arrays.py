@@ -1,5 +1,6 @@
-"""Array types, and the few array operations that several stages share."""
+"""Array types, and the array operations that several stages share. NaN means unknown."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +14,9 @@ Mask: TypeAlias = NDArray[np.bool_]
 
 # What a stage needs to resume: JSON values, numeric arrays, and dictionaries of both.
 State: TypeAlias = dict[str, Any]
+ReadCells = Callable[[Ints, Ints], Floats]  # cells by slot and step, which broadcast against each other
+
+_SLOT_BITS = 24
 
 
 def grown(array: Array, length: int, fill: float) -> Array:
@@ -61,3 +65,45 @@ def is_among(values: Ints, ordered: Ints) -> Mask:
     if not len(ordered):
         return np.zeros(len(values), bool)
     return np.asarray(ordered.take(np.searchsorted(ordered, values), mode="clip") == values)
+
+
+def nan_to_zero(values: Floats) -> Floats:
+    """NaN as 0, at a fraction of the cost of `nan_to_num`."""
+    return np.where(values == values, values, 0)
+
+
+def nan_mean(values: Floats, axis: int) -> Floats:
+    known = (
+        (values == values).view(np.uint8).sum(axis=axis, dtype=np.uint8 if values.shape[axis] < 256 else int)
+    )
+    with np.errstate(invalid="ignore"):
+        return np.asarray(nan_to_zero(values).sum(axis=axis) / known)
+
+
+def trimmed_mean(values: Floats) -> Floats:
+    """The mean of the middle values along the first axis: nearly as robust as a median, and less noisy."""
+    count, shape = len(values), values.shape[1:]
+    values = values.reshape(count, -1).copy()
+    gappy = np.flatnonzero(np.isnan(values.sum(axis=0)))
+    part = values.take(gappy, axis=1)
+    values[:, gappy] = np.where(np.isnan(part), nan_mean(part, axis=0), part)
+    for turn in range(count):  # odd-even sorting, which beats `np.sort` on many short columns
+        low, high = values[turn % 2 : count - 1 : 2], values[turn % 2 + 1 :: 2]
+        smaller = np.minimum(low, high)
+        np.maximum(low, high, out=high)
+        low[:] = smaller
+    return np.asarray(values[(count + 1) // 4 : count - (count + 1) // 4].mean(axis=0)).reshape(shape)
+
+
+def signed_log(values: Floats) -> Floats:
+    """Linear near zero and logarithmic far from it."""
+    return np.asarray(np.copysign(np.log(1 + np.minimum(np.abs(values), 1e3)), values))
+
+
+def paired(steps: Ints, slots: Ints) -> Ints:
+    """One number for each step and slot, for finding repeats."""
+    return np.asarray(steps << _SLOT_BITS | slots)
+
+
+def unpaired(pairs: Ints) -> tuple[Ints, Ints]:
+    return pairs >> _SLOT_BITS, pairs & (1 << _SLOT_BITS) - 1

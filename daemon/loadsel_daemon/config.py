@@ -1,21 +1,89 @@
-"""Where settings come from: flags, then `LOADSEL_*` variables, then a TOML file."""
+"""The daemon's settings, and where they come from: flags, then `LOADSEL_*` variables, then a TOML file."""
 
 import tomllib
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, get_origin
+from typing import Any, Self, TypeVar, get_origin
+from urllib.parse import urlsplit
 
 import click
-from pydantic import field_validator
+from pydantic import Field, SecretStr, field_validator, model_validator
 from pydantic.fields import FieldInfo
 
 from loadsel.errors import InputError
-from loadsel.forecast.choice import SELECTORS
-from loadsel.settings import Section
+from loadsel.forecast.training import SELECTORS
+from loadsel.settings import Section, Settings
 from loadsel_adapters.files.settings import FileSettings
-from loadsel_adapters.live.settings import SourceSettings
-from loadsel_adapters.mapping.rules import load_preset
-from loadsel_daemon.server_settings import ServerSettings
+from loadsel_adapters.pull.settings import PrometheusSettings, SourceSettings
+from loadsel_adapters.relabel.rules import load_preset
+
+
+class ServerSettings(Section):
+    listen: str = Field("127.0.0.1:9480", description="The address to serve on, as HOST:PORT.")
+    state: Path = Field(Path("loadsel-state"), description="The folder for history and what was learned.")
+    token: SecretStr | None = Field(
+        None, description="The secret that callers must give. LOADSEL_TOKEN keeps it out of the process list."
+    )
+    scaler_token: SecretStr | None = Field(
+        None, description="A second secret, which opens only /v1/agones and /v1/size."
+    )
+    allow_anonymous: bool = Field(False, description="Serve beyond loopback with no token.")
+    tls_cert: Path | None = Field(None, description="Serve HTTPS with this PEM certificate chain.")
+    tls_key: Path | None = Field(None, description="The certificate's key, if it is in a file of its own.")
+
+    @field_validator("listen")
+    @classmethod
+    def _check_listen(cls, listen: str) -> str:
+        _split(listen)
+        return listen
+
+    @field_validator("state", mode="before")
+    @classmethod
+    def _check_state(cls, folder: object) -> object:
+        if folder == "":
+            raise ValueError("give a folder, as in /var/lib/loadsel")
+        return folder
+
+    @field_validator("token", "scaler_token", mode="before")
+    @classmethod
+    def _check_token(cls, token: object) -> object:
+        """Pydantic's own message would quote the value."""
+        if token is None or isinstance(token, SecretStr):
+            return token
+        if not isinstance(token, str) or not token.strip():
+            raise ValueError("give text, such as the output of `openssl rand -hex 16`")
+        return token.strip()
+
+    @model_validator(mode="after")
+    def _check_tls(self) -> Self:
+        if self.tls_key and not self.tls_cert:
+            raise ValueError("tls_cert: give the certificate that goes with tls_key")
+        return self
+
+    @model_validator(mode="after")
+    def _check_scaler_token(self) -> Self:
+        if self.scaler_token and not self.token:
+            raise ValueError("scaler_token: set token too; without it, every path is open to all")
+        if self.scaler_token and self.scaler_token == self.token:
+            raise ValueError("scaler_token: give one that differs from token, which opens every path")
+        return self
+
+    @property
+    def address(self) -> tuple[str, int]:
+        return _split(self.listen)
+
+
+@cache  # every request asks
+def _split(listen: str) -> tuple[str, int]:
+    try:
+        parts = urlsplit(f"//{listen}")
+        if parts.hostname and parts.port is not None:
+            return parts.hostname, parts.port
+    except ValueError:
+        pass
+    raise ValueError(f"{listen!r} is not an address; give HOST:PORT, as in 127.0.0.1:9480")
+
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
@@ -106,3 +174,22 @@ def _option(name: str, field: FieldInfo) -> Callable[[Command], Command]:
         metavar=None if is_switch else "VALUE",
         help=" ".join(filter(None, notes)),
     )
+
+
+def recording_options(command: Command) -> Command:
+    """Give a command the recording, and the flags for it that are not among the engine's settings."""
+    fields = FileSettings.model_fields | PrometheusSettings.model_fields
+    own = {
+        name: field for name, field in fields.items() if name not in {*Settings.model_fields, "poll_every"}
+    }
+    when = "a time, or how long ago, as in 7d"
+    for decorate in (
+        click.option(
+            "--until", metavar="WHEN", help=f"Where to stop reading Prometheus: {when}. [default: now]"
+        ),
+        click.option("--since", metavar="WHEN", help="Where to start. [default: the retention before that]"),
+        setting_flags(own),
+        click.argument("trace", nargs=-1),
+    ):
+        command = decorate(command)
+    return command

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from prometheus_client import CollectorRegistry, Counter, Metric, ProcessCollector, Summary
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
-from loadsel.telemetry.buffer import Buffer
+from loadsel.telemetry.store import TelemetryStore
 from loadsel.times import SECOND
-from loadsel_daemon.state.store import Store
+from loadsel_daemon.state.store import StateStore
 
 
 class Health(CollectorRegistry):
-    def __init__(self, buffer: Buffer, store: Store | None) -> None:
+    def __init__(self, buffer: TelemetryStore, store: StateStore | None) -> None:
         super().__init__()
         self._buffer, self._store = buffer, store
         ProcessCollector(registry=self)
@@ -33,10 +33,12 @@ class Health(CollectorRegistry):
         for reason, count in dict(buffer.skipped).items():
             skipped.add_metric([reason], count)
         yield skipped
-        yield GaugeMetricFamily("loadsel_samples_open", "Samples that are still raw.", buffer.unfolded.size)
-        yield GaugeMetricFamily("loadsel_servers_known", "Servers in memory.", len(buffer.roster.servers))
+        yield GaugeMetricFamily(
+            "loadsel_samples_open", "Samples that are still raw.", buffer.open_samples.size
+        )
+        yield GaugeMetricFamily("loadsel_servers_known", "Servers in memory.", len(buffer.index.servers))
         room = GaugeMetricFamily("loadsel_memory_depth_seconds", "How much history fits.", labels=["of"])
-        for kind, steps in (("load", buffer.grid.depth), ("signals", buffer.grid.shallow_depth)):
+        for kind, steps in (("load", buffer.matrices.depth), ("signals", buffer.matrices.shallow_depth)):
             room.add_metric([kind], steps * buffer.settings.step / SECOND)
         yield room
         if store := self._store:

@@ -11,19 +11,19 @@ from typing import TypeVar
 
 import pyarrow as pa
 
+from loadsel.advisor import Advisor
 from loadsel.balance.planner import Planner
-from loadsel.engine import Engine
-from loadsel.forecast.refit import RefitJob
+from loadsel.forecast.training import RefitJob
 from loadsel.snapshot import Snapshot
 from loadsel.telemetry.batch import Batch
 from loadsel.times import MINUTE, SECOND
 from loadsel_daemon.config import Config
-from loadsel_daemon.deliveries import Deliveries
+from loadsel_daemon.errors import UnavailableError
 from loadsel_daemon.health import Health
-from loadsel_daemon.pages import Pages
-from loadsel_daemon.refusals import UnavailableError
-from loadsel_daemon.state.store import Store
-from loadsel_daemon.ticker import ticking
+from loadsel_daemon.http.response_cache import ResponseCache
+from loadsel_daemon.ingest.queue import Deliveries
+from loadsel_daemon.schedule import ticking
+from loadsel_daemon.state.store import StateStore
 from loadsel_daemon.worker import RefitError, refit_in_worker
 
 PLAN_EVERY = 15 * SECOND
@@ -41,19 +41,19 @@ def wall_clock() -> int:
 
 class Service:
     def __init__(
-        self, config: Config, clock: Callable[[], int] = wall_clock, store: Store | None = None
+        self, config: Config, clock: Callable[[], int] = wall_clock, store: StateStore | None = None
     ) -> None:
         """With a store, the service takes up where the last one on it stopped."""
         self.config, self.clock, self.store = config, clock, store
         self.snapshot: Snapshot | None = None
-        self.pages: Pages | None = None
+        self.pages: ResponseCache | None = None
         self.refitting: asyncio.Task[None] | None = None
-        self.engine = store.load(clock()) if store else Engine(config)  # touch it only through `on_engine`
-        self.health = Health(self.engine.buffer, store)
+        self.advisor = store.load(clock()) if store else Advisor(config)  # touch it only through `on_advisor`
+        self.health = Health(self.advisor.buffer, store)
         self.is_ready = False
         self.is_simulated = False  # whether pages must say that the fleet is
-        self._engine_thread, self._engine_lock = ThreadPoolExecutor(1, "engine"), Lock()
-        self._deliveries = Deliveries(self.engine, store, self._engine_lock)
+        self._advisor_thread, self._advisor_lock = ThreadPoolExecutor(1, "engine"), Lock()
+        self._deliveries = Deliveries(self.advisor, store, self._advisor_lock)
         self._cycling = asyncio.Lock()
         self._last_cycle = self._next_cycle = clock()
         self._latest_cycle = store.archive.end_at_start - config.step if store else 0
@@ -86,7 +86,7 @@ class Service:
         async with self._cycling:
             await self._publish()
             await self._refit_if_due(self.clock())
-            await self.on_engine(self._save)
+            await self.on_advisor(self._save)
 
     @asynccontextmanager
     async def scheduled(self) -> AsyncIterator[None]:
@@ -102,24 +102,24 @@ class Service:
             self.refitting.cancel()
             await asyncio.gather(self.refitting, return_exceptions=True)
         with suppress(UnavailableError):
-            await self.on_engine(self._save)
+            await self.on_advisor(self._save)
         self._cycling.release()
 
-    def on_engine(self, call: Callable[..., Result], *arguments: object) -> asyncio.Future[Result]:
+    def on_advisor(self, call: Callable[..., Result], *arguments: object) -> asyncio.Future[Result]:
         def alone() -> Result:
-            with self._engine_lock:
+            with self._advisor_lock:
                 return call(*arguments)
 
-        return asyncio.wrap_future(self._engine_thread.submit(alone))
+        return asyncio.wrap_future(self._advisor_thread.submit(alone))
 
     async def _publish(self) -> None:
-        now, step, grace = self.clock(), self.config.step, self.engine.grace
+        now, step, grace = self.clock(), self.config.step, self.advisor.grace
         self._next_cycle = min(now + PLAN_EVERY, ((now - grace) // step + 1) * step + grace)
         self._settled_at = None
         try:
             with self.health.cycle_seconds.time():
-                snapshot = await self.on_engine(self._advance, now)
-                self.pages = await asyncio.to_thread(Pages, snapshot)
+                snapshot = await self.on_advisor(self._advance, now)
+                self.pages = await asyncio.to_thread(ResponseCache, snapshot)
         except Exception:
             self.is_ready = False
             self.health.cycle_failures.inc()
@@ -139,8 +139,8 @@ class Service:
     def _advance(self, now: int) -> Snapshot:
         self._follow_clock(now)
         if self.store and self.snapshot is None:
-            return self.store.first_cycle(self.engine, now)
-        return self.engine.cycle(now)
+            return self.store.first_cycle(self.advisor, now)
+        return self.advisor.cycle(now)
 
     def _follow_clock(self, now: int) -> None:
         went_back = now < self._last_cycle - CLOCK_JUMP
@@ -152,27 +152,27 @@ class Service:
             self.health.clock_jumps.inc()
             if self.store:
                 with suppress(UnavailableError):
-                    self.store.checkpoint(self.engine.buffer)
-            self.engine.buffer.resume(now)
+                    self.store.checkpoint(self.advisor.buffer)
+            self.advisor.buffer.resume(now)
             if self.store:
-                self.store.recall(self.engine.buffer)
+                self.store.recall(self.advisor.buffer)
             # As after a restart: what the planner decided stays, and its sense of recent time goes.
-            decided, self.engine.planner = self.engine.planner.state(), Planner(self.engine.buffer)
-            self.engine.planner.restore(decided)
+            decided, self.advisor.planner = self.advisor.planner.state(), Planner(self.advisor.buffer)
+            self.advisor.planner.restore(decided)
         self._last_cycle, self._latest_cycle = now, max(now, self._latest_cycle)
 
     def _save(self) -> None:
         if self.store:
             with suppress(UnavailableError):  # the log still has it all
-                self.store.checkpoint_if_due(self.engine.buffer)
-            self.store.save_learned(self.engine)
+                self.store.checkpoint_if_due(self.advisor.buffer)
+            self.store.save_learned(self.advisor)
         pa.default_memory_pool().release_unused()
 
     async def _refit_if_due(self, now: int) -> None:
         if self.refitting:
             return
         try:
-            job, failures = await self.on_engine(self.engine.refit_job), 0
+            job, failures = await self.on_advisor(self.advisor.refit_job), 0
         except Exception:  # the engine asks again within the hour
             self.health.refits.labels("failed").inc()
             log.exception("The refit could not be prepared; the last model keeps serving.")
@@ -192,7 +192,7 @@ class Service:
             if failures < len(RETRY_REFIT_AFTER):
                 self._retry = (self.clock() + RETRY_REFIT_AFTER[failures], job, failures + 1)
         else:
-            await self.on_engine(self.engine.adopt, model)
+            await self.on_advisor(self.advisor.adopt, model)
             self.health.refits.labels("done").inc()
             log.info("Refitted. Best features: %s", ", ".join(kept.name for kept in model.features[:3]))
             self._next_cycle = 0

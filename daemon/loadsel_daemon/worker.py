@@ -10,10 +10,10 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from loadsel.forecast.model import Model
-from loadsel.forecast.refit import RefitJob, refit
+from loadsel.forecast.training import RefitJob, refit
 
 COMMAND = [sys.executable, "-P", "-m", "loadsel_daemon.worker"]
-LONGEST_REFIT = 20 * 60  # seconds
+MAX_REFIT = 20 * 60  # seconds
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
@@ -37,10 +37,10 @@ async def refit_in_worker(job: RefitJob) -> Model:
         os.close(inlet)
         sending = asyncio.get_running_loop().run_in_executor(None, _send, job, outlet)
     try:
-        async with asyncio.timeout(LONGEST_REFIT):
+        async with asyncio.timeout(MAX_REFIT):
             _, (answer, complaints) = await asyncio.gather(sending, worker.communicate())
     except TimeoutError:
-        raise RefitError("timed_out", f"it took over {LONGEST_REFIT} s") from None
+        raise RefitError("timed_out", f"it took over {MAX_REFIT} s") from None
     finally:
         with suppress(ProcessLookupError):
             worker.kill()

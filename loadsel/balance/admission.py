@@ -6,18 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from loadsel.arrays import Floats, Ints, Mask
-from loadsel.balance.fleet import Pool
+from loadsel.balance.pool_state import PoolState
 from loadsel.times import HOUR, MINUTE
 
-SHORTEST_WINDOW = 10 * MINUTE
-FRESH_SHARE, LARGEST_SHARE = 0.5, 6.0  # as multiples of a server's fair share
+MIN_WINDOW = 10 * MINUTE
+FRESH_SHARE, MAX_SHARE = 0.5, 6.0  # as multiples of a server's fair share
 PULL_MEMORY, SURGE_MEMORY = 2 * HOUR, 4 * HOUR
 CAUTION = 6.0  # typical surges of headroom
 # Weights that only suit the expected logins would aim a rush at a few servers, so they allow for one.
 RUSH = 0.75  # as a share of the pool's room
 
 
-def level(load: Floats, limit: Floats, amount: float, most: Floats) -> Floats:
+def water_fill(load: Floats, limit: Floats, amount: float, most: Floats) -> Floats:
     """Pour `amount` into the least full servers, giving none more than its `most`."""
     levels = np.concatenate([load / limit, (load + most) / limit])
     order = np.argsort(levels, kind="stable")
@@ -42,11 +42,11 @@ class Admission:
     """Some players choose a server for themselves. It learns which they favour, and leaves room there."""
 
     def __init__(self, step: int) -> None:
-        self.window = max(step, SHORTEST_WINDOW)
+        self.window = max(step, MIN_WINDOW)
         self._step = step
         self._seen: dict[str, _Seen] = {}
 
-    def weights(self, now: int, pool: Pool, to_drain: Mask, growth: Floats) -> Floats:
+    def weights(self, now: int, pool: PoolState, to_drain: Mask, growth: Floats) -> Floats:
         """`growth` is the change in each server's load that is forecast over one window."""
         seen = self._learn(now, pool)
         weights = np.zeros(len(pool.slots))
@@ -56,12 +56,12 @@ class Admission:
             logins = max(float((pool.load + growth - staying).sum()), 1e-6 * room.sum())
             fair = limit / limit.sum()
             ramped = np.clip((now + 1 - pool.open_since[takes]) / max(pool.settings.ramp, 1), 0, 1)
-            most = np.minimum(fair * (FRESH_SHARE + (LARGEST_SHARE - FRESH_SHARE) * ramped**2), room / logins)
+            most = np.minimum(fair * (FRESH_SHARE + (MAX_SHARE - FRESH_SHARE) * ramped**2), room / logins)
             most /= min(most.sum(), 1)
             ahead = np.maximum(growth[takes] - fair * growth.sum(), 0)
             taken = (staying + seen.pull + CAUTION * np.sqrt(seen.surge))[takes] + ahead
             rush = logins + RUSH * room.sum()
-            shares = level(taken, limit, rush, most * rush)
+            shares = water_fill(taken, limit, rush, most * rush)
             weights[takes] = shares / shares.sum()
         if seen.time == now:
             seen.weights = weights
@@ -70,7 +70,7 @@ class Admission:
     def keep_only(self, pools: set[str]) -> None:
         self._seen = {name: seen for name, seen in self._seen.items() if name in pools}
 
-    def _learn(self, now: int, pool: Pool) -> _Seen:
+    def _learn(self, now: int, pool: PoolState) -> _Seen:
         load = np.where(pool.silent, np.nan, pool.load)
         before = self._seen.get(pool.name)
         if before and 0 <= now - before.time < self._step and np.array_equal(before.slots, pool.slots):

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from loadsel.balance.fleet import BOOTING, DRAINING, PINNED, READY, Pool
 from loadsel.balance.plan import Action, PoolPlan
+from loadsel.balance.pool_state import BOOTING, DRAINING, PINNED, READY, PoolState
 
 
-def faults(pool: Pool, plan: PoolPlan, earlier: Sequence[PoolPlan] = ()) -> list[str]:
+def faults(pool: PoolState, plan: PoolPlan, earlier: Sequence[PoolPlan] = ()) -> list[str]:
     """The rules that a plan breaks. `earlier` holds the pool's previous plans, oldest first."""
     rules = [*_size_rules(pool, plan, earlier), *_action_rules(pool, plan)]
     if plan.servers:
@@ -24,7 +24,7 @@ def faults(pool: Pool, plan: PoolPlan, earlier: Sequence[PoolPlan] = ()) -> list
 Rules = Iterator[tuple[str, object]]
 
 
-def _size_rules(pool: Pool, plan: PoolPlan, earlier: Sequence[PoolPlan]) -> Rules:
+def _size_rules(pool: PoolState, plan: PoolPlan, earlier: Sequence[PoolPlan]) -> Rules:
     settings, desired = pool.settings, plan.desired
     if desired is None:
         yield "only a sized pool drains", not plan.drains
@@ -42,7 +42,7 @@ def _size_rules(pool: Pool, plan: PoolPlan, earlier: Sequence[PoolPlan]) -> Rule
         yield "a blind pool does not shrink", desired >= min(earlier[-1].desired or 0, most)
 
 
-def _action_rules(pool: Pool, plan: PoolPlan) -> Rules:
+def _action_rules(pool: PoolState, plan: PoolPlan) -> Rules:
     yield "ids are distinct", len({action.id for action in plan.actions}) == len(plan.actions)
     yield (
         "actions are timed and explained",
@@ -54,7 +54,7 @@ def _action_rules(pool: Pool, plan: PoolPlan) -> Rules:
     yield "drains are allowed", pool.settings.drains or not plan.drains
 
 
-def _admission_rules(pool: Pool, plan: PoolPlan) -> Rules:
+def _admission_rules(pool: PoolState, plan: PoolPlan) -> Rules:
     drained = np.isin(plan.servers, [drain.server or "" for drain in plan.drains])
     away = pool.silent | drained | (pool.state == DRAINING)
     if drained.any():
@@ -68,7 +68,7 @@ def _admission_rules(pool: Pool, plan: PoolPlan) -> Rules:
         yield "closed servers get no logins", not plan.admission[closed].any()
 
 
-def _move_rules(pool: Pool, plan: PoolPlan) -> Rules:
+def _move_rules(pool: PoolState, plan: PoolPlan) -> Rules:
     position = {name: index for index, name in enumerate(plan.servers)}
     out, into = np.zeros((2, len(position)))
     for move in plan.moves:
@@ -88,7 +88,7 @@ def _move_rules(pool: Pool, plan: PoolPlan) -> Rules:
     yield "balance is no worse", (np.fmax(after - pool.limit, 0) <= np.fmax(pool.load - pool.limit, 0)).all()
 
 
-def _history_rules(pool: Pool, plan: PoolPlan, earlier: Sequence[PoolPlan]) -> Rules:
+def _history_rules(pool: PoolState, plan: PoolPlan, earlier: Sequence[PoolPlan]) -> Rules:
     past: dict[str, Action] = {move.id: move for before in reversed(earlier) for move in before.moves}
     if not (new := [move for move in plan.moves if move.id not in past]):
         return

@@ -1,18 +1,20 @@
 """How far above its forecast a pool must be sized, learned from the pool's own errors."""
 
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 
-from loadsel.arrays import Floats
+from loadsel.arrays import Floats, State
 
 # The margins on trial, in spreads: the distance from a forecast's median to its upper bound.
 # Beyond the widest, shortage comes from leaps that a margin could cover only at many times the cost.
 TRIED = np.linspace(0, 6, 97)
 CAUTIOUS = 2.5  # the margin until errors say otherwise
-FEWEST = 12  # judged forecasts, below which a pool is still learning
+MIN_SCORED = 12  # judged forecasts, below which a pool is still learning
 CEILING = 1.5  # times the higher of the forecast and the record, as a leap leaves spreads wide for a while
 KEPT = 1 - 1 / 2048  # of the record, at each step
+_STORED_AS = ("unserved", "demand", "judged", "record")
 
 
 @dataclass
@@ -21,13 +23,20 @@ class Margin:
 
     unserved: Floats = field(default_factory=lambda: np.zeros(len(TRIED)))  # under each margin on trial
     demand: float = 0
-    judged: int = 0
+    scored: int = 0
     record: float = 0  # the highest total, fading
+
+    @classmethod
+    def restored(cls, state: State) -> Self:
+        return cls(*(state[key] for key in _STORED_AS))
+
+    def state(self) -> State:
+        return dict(zip(_STORED_AS, vars(self).values(), strict=True))
 
     def see(self, actual: float) -> None:
         self.record = float(np.fmax(KEPT * self.record, actual))
 
-    def judge(self, actual: float, median: float, spread: float, capacity: float | None) -> None:
+    def score(self, actual: float, median: float, spread: float, capacity: float | None) -> None:
         """Servers come whole, which gives a small pool much of its margin for nothing."""
         if not (actual >= 0 and median >= 0 and 0 <= spread < np.inf):
             return
@@ -37,12 +46,12 @@ class Margin:
 
         self.unserved = KEPT * self.unserved + np.maximum(min(actual, supply[-1]) - supply, 0)
         self.demand = KEPT * self.demand + actual
-        self.judged += 1
+        self.scored += 1
 
     def spreads(self, shortage: float) -> float:
         allowed = shortage * self.demand
         learned = np.interp(-allowed, -self.unserved, TRIED) if self.unserved[0] > allowed else 0
-        trust = self.judged / (self.judged + 2 * FEWEST)
+        trust = self.scored / (self.scored + 2 * MIN_SCORED)
         return float(trust * learned + (1 - trust) * CAUTIOUS)
 
     def covering(self, median: Floats, spread: Floats, shortage: float) -> float:

@@ -1,16 +1,85 @@
 """The fewest players to move so that each server stays under its limit."""
 
+import heapq
 import math
-from collections import Counter
+from collections import Counter, defaultdict, deque
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 
 from loadsel.arrays import Floats, Mask
-from loadsel.balance.fleet import DRAINING, PINNED, READY, Pool
 from loadsel.balance.plan import Action
-from loadsel.balance.transport import Route, transport
-from loadsel.balance.wording import counted, format_number
+from loadsel.balance.pool_state import DRAINING, PINNED, READY, PoolState
+from loadsel.wording import counted, format_number
+
+Route = tuple[int, int]  # a source and a destination
+
+
+def max_flow(
+    excess: dict[int, int], room: dict[int, int], budget: int, barred: Collection[Route]
+) -> Counter[Route]:
+    """Players by route: a maximum flow within the budget. Sources are served in the order given.
+
+    `excess` and `room` are left holding what remains.
+    """
+    sent: Counter[Route] = Counter()
+    roomiest = [(-free, server) for server, free in room.items() if free]
+    heapq.heapify(roomiest)
+    for source in excess:
+        passed_over = []
+        while excess[source] and budget and roomiest:
+            _, destination = entry = heapq.heappop(roomiest)
+            if (source, destination) in barred:
+                passed_over.append(entry)
+                continue
+            # Half of its room at a time, so that no destination is filled while another stays empty.
+            players = min(excess[source], budget, (room[destination] + 1) // 2)
+            sent[source, destination] += players
+            excess[source] -= players
+            room[destination] -= players
+            budget -= players
+            if room[destination]:
+                heapq.heappush(roomiest, (-room[destination], destination))
+        for entry in passed_over:
+            heapq.heappush(roomiest, entry)
+
+    # What is left can reach the remaining room only by trading places with players already sent.
+    for source in excess if roomiest else ():
+        while excess[source] and budget and (path := _detour(source, sent, room, barred)):
+            added, undone = path[::2], path[1::2]
+            destination = added[0][1]
+            players = min(excess[source], budget, room[destination], *(sent[route] for route in undone))
+            sent.update(dict.fromkeys(added, players))
+            sent.subtract(dict.fromkeys(undone, players))
+            excess[source] -= players
+            room[destination] -= players
+            budget -= players
+    return +sent
+
+
+def _detour(start: int, sent: Counter[Route], room: dict[int, int], barred: Collection[Route]) -> list[Route]:
+    """An augmenting path, from its end: routes to add, alternating with routes to undo. Empty if none."""
+    if not any(room.values()):
+        return []
+    senders = defaultdict(list)
+    for source, destination in +sent:
+        senders[destination].append(source)
+    paths: dict[int, list[Route]] = {start: []}
+    waiting, unvisited = deque([start]), list(room)
+    while waiting:
+        source = waiting.popleft()
+        for destination in unvisited:
+            if (source, destination) not in barred:
+                path = [(source, destination), *paths[source]]
+                if room[destination]:
+                    return path
+                for other in senders[destination]:
+                    if other not in paths:
+                        paths[other] = [(other, destination), *path]
+                        waiting.append(other)
+        unvisited = [destination for destination in unvisited if (source, destination) in barred]
+    return []
 
 
 class Moves(NamedTuple):
@@ -19,7 +88,7 @@ class Moves(NamedTuple):
 
 
 def plan_moves(
-    now: int, pool: Pool, names: list[str], expected: Floats, to_drain: Mask, recent: list[Action]
+    now: int, pool: PoolState, names: list[str], expected: Floats, to_drain: Mask, recent: list[Action]
 ) -> Moves:
     """`expected` is the load that each server must be able to hold. `recent` are the earlier moves."""
     leaving = (pool.state == DRAINING) | to_drain
@@ -56,14 +125,14 @@ def plan_moves(
     unplaced = {int(i): int(over[i]) for i in order[over[order] > 0]}
     urgent = {i: count for i, count in unplaced.items() if i in sources}
     # Players who only wait for the budget, or for a rest to end, do fit somewhere.
-    transport(unplaced, dict(free), sum(unplaced.values()), barred)
+    max_flow(unplaced, dict(free), sum(unplaced.values()), barred)
     rest = {i: count - urgent.get(i, 0) for i, count in sources.items()}
-    relief = transport(urgent, free, max(budget, 0), barred)
-    players += relief + transport(rest, free, max(budget, 0) - relief.total(), barred)
+    relief = max_flow(urgent, free, max(budget, 0), barred)
+    players += relief + max_flow(rest, free, max(budget, 0) - relief.total(), barred)
     return Moves(players, {i: count for i, count in unplaced.items() if count})
 
 
-def move_reason(pool: Pool, source: int, name: str, expected: float) -> str:
+def move_reason(pool: PoolState, source: int, name: str, expected: float) -> str:
     load, limit = pool.load[source], pool.limit[source]
     players, over = counted(load, "player"), f"over its limit of {format_number(limit)}"
     if load > limit:

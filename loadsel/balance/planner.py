@@ -6,20 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from loadsel.arrays import Floats, Ints, Mask, State
+from loadsel.balance.action_log import ActionLog
 from loadsel.balance.admission import Admission
-from loadsel.balance.breaches import Lookout
-from loadsel.balance.controls import Controls
-from loadsel.balance.fleet import Fleet, Pool
-from loadsel.balance.head_counts import HeadCounts
-from loadsel.balance.ledger import Ledger
-from loadsel.balance.limits import Limited, limited_metrics
+from loadsel.balance.learned_capacity import LearnedCapacity
 from loadsel.balance.moves import move_reason, plan_moves
-from loadsel.balance.outlook import Outlook, growth
-from loadsel.balance.plan import Breach, Note, PoolPlan
+from loadsel.balance.plan import Breach, Controls, Note, PoolPlan
+from loadsel.balance.pool_state import PoolState, PoolStates
 from loadsel.balance.sizing import FLOOR_REASON, Sizer, bounded, choose_drains, lead_steps
-from loadsel.balance.wording import counted
-from loadsel.forecast.track import Forecast
-from loadsel.telemetry.buffer import Buffer
+from loadsel.balance.warnings import BreachPredictor, Limited, limited_metrics
+from loadsel.forecast.stream import Forecast, Forecasts, growth
+from loadsel.telemetry.store import TelemetryStore
+from loadsel.wording import counted
 
 
 class Prospects(NamedTuple):
@@ -30,33 +27,33 @@ class Prospects(NamedTuple):
 
 
 class Planner:
-    def __init__(self, buffer: Buffer) -> None:
+    def __init__(self, buffer: TelemetryStore) -> None:
         self.controls = Controls()
-        self.ledger = Ledger()
-        self.head_counts = HeadCounts(buffer)
-        self.pools: list[Pool] = []  # as the last plan saw them
+        self.action_log = ActionLog()
+        self.learned_capacity = LearnedCapacity(buffer)
+        self.pools: list[PoolState] = []  # as the last plan saw them
         self.limited: list[Limited] = []  # likewise
         self._buffer, self._step = buffer, buffer.settings.step
-        self._fleet = Fleet(buffer)
-        self._lookout = Lookout(buffer)
+        self._fleet = PoolStates(buffer)
+        self._breach_predictor = BreachPredictor(buffer)
         self._admission = Admission(self._step)
         self._sizers: dict[str, Sizer] = {}
 
     def observe(self, totals: Forecast) -> None:
         """Take in each forecast of the pools' totals, in order, whether or not a plan is made from it."""
         for row, slot in enumerate(totals.slots.tolist()):
-            name = self._buffer.roster.names[slot]
+            name = self._buffer.index.names[slot]
             settings = self._buffer.settings.pool(name)
             if settings.kind != "persistent":
                 lead = slice(lead_steps(settings, self._step))
                 median, upper = totals.median[row, lead], totals.upper[row, lead]
                 self._sizer(name).observe(totals.origin, settings, totals.observed[row], median, upper)
 
-    def plan(self, now: int, outlook: Outlook) -> list[PoolPlan]:
-        self.head_counts.learn(outlook.servers.origin // self._step)
-        self.pools = list(self._fleet.pools(now, self.head_counts.by_slot(), self.controls.pins))
-        self.limited = limited_metrics(self._buffer, self.pools, outlook)
-        prospects = self._prospects(now, outlook) if self.limited else None
+    def plan(self, now: int, forecasts: Forecasts) -> list[PoolPlan]:
+        self.learned_capacity.learn(forecasts.servers.origin // self._step)
+        self.pools = list(self._fleet.pools(now, self.learned_capacity.by_slot(), self.controls.pins))
+        self.limited = limited_metrics(self._buffer, self.pools, forecasts)
+        prospects = self._prospects(now, forecasts) if self.limited else None
         floors = self.controls.floors_at(now, self._buffer.settings)
         planned = (
             pool for pool in self.pools if pool.capacity or pool.settings.limits or pool.name in floors
@@ -64,7 +61,7 @@ class Planner:
         plans = [self._plan_pool(now, pool, floors.get(pool.name, 0), prospects) for pool in planned]
         unheard = floors.keys() - {pool.name for pool in self.pools}
         plans += [self._plan_unheard(now, name, floors[name]) for name in sorted(unheard)]
-        self.ledger.close(
+        self.action_log.close(
             [action for plan in plans for action in plan.actions], {plan.pool for plan in plans}
         )
         return plans
@@ -72,17 +69,17 @@ class Planner:
     def clear(self, slots: Ints) -> None:
         """Forget the servers and pools that the buffer has forgotten."""
         self._fleet.clear(slots)
-        self.head_counts.clear(slots)
+        self.learned_capacity.clear(slots)
         if len(slots):
-            pools = set(self._buffer.roster.pools)
+            pools = set(self._buffer.index.pools)
             self._admission.keep_only(pools)
             self._sizers = {name: sizer for name, sizer in self._sizers.items() if name in pools}
 
     def state(self) -> State:
         return {
             "controls": self.controls.state(),
-            "ledger": self.ledger.state(),
-            "head_counts": self.head_counts.state(),
+            "ledger": self.action_log.state(),
+            "head_counts": self.learned_capacity.state(),
             "fleet": self._fleet.state(),
             "sized": list(self._sizers),  # names are users' text, so they are values and never keys
             "sizers": {str(number): sizer.state() for number, sizer in enumerate(self._sizers.values())},
@@ -90,8 +87,8 @@ class Planner:
 
     def restore(self, state: State) -> None:
         self.controls = Controls.restored(state["controls"])
-        self.ledger.restore(state["ledger"])
-        self.head_counts.restore(state["head_counts"])
+        self.action_log.restore(state["ledger"])
+        self.learned_capacity.restore(state["head_counts"])
         self._fleet.restore(state["fleet"])
         self._sizers = {
             name: Sizer.restored(self._step, state["sizers"][str(number)])
@@ -103,11 +100,11 @@ class Planner:
             self._sizers[pool] = Sizer(self._step)
         return self._sizers[pool]
 
-    def _prospects(self, now: int, outlook: Outlook) -> Prospects:
-        change = growth(outlook.servers, len(self._buffer.roster), self._admission.window)
-        return Prospects(self._lookout.warnings(now, self.limited), change)
+    def _prospects(self, now: int, forecasts: Forecasts) -> Prospects:
+        change = growth(forecasts.servers, len(self._buffer.index), self._admission.window)
+        return Prospects(self._breach_predictor.warnings(now, self.limited), change)
 
-    def _plan_pool(self, now: int, pool: Pool, floor: int, prospects: Prospects | None) -> PoolPlan:
+    def _plan_pool(self, now: int, pool: PoolState, floor: int, prospects: Prospects | None) -> PoolPlan:
         paused = self.controls.pauses(pool.name)
         load, current, _ = pool.count
         plan = PoolPlan(pool.name, pool.blind, paused, current=current, load=load, capacity=pool.capacity)
@@ -125,16 +122,16 @@ class Planner:
     def _plan_unheard(self, now: int, name: str, floor: int) -> PoolPlan:
         notes = [Note("learning", "The pool has sent no load yet, so only its floor is known.")]
         plan = PoolPlan(name, blind=False, paused=self.controls.pauses(name), notes=notes)
-        return self._with_floor(now, Pool.unheard(name, self._buffer.settings.pool(name)), plan, floor)
+        return self._with_floor(now, PoolState.unheard(name, self._buffer.settings.pool(name)), plan, floor)
 
-    def _with_floor(self, now: int, pool: Pool, plan: PoolPlan, floor: int) -> PoolPlan:
+    def _with_floor(self, now: int, pool: PoolState, plan: PoolPlan, floor: int) -> PoolPlan:
         """The size of a pool whose need cannot be worked out."""
         desired = bounded(pool.settings, pool.count, max(floor, pool.running))
         if desired > (plan.current or 0) and not plan.paused:
-            plan.actions.append(self.ledger.issue(now, pool, "scale", desired, FLOOR_REASON, within=0))
+            plan.actions.append(self.action_log.issue(now, pool, "scale", desired, FLOOR_REASON, within=0))
         return replace(plan, desired=desired)
 
-    def _with_size(self, now: int, pool: Pool, plan: PoolPlan, floor: int) -> PoolPlan:
+    def _with_size(self, now: int, pool: PoolState, plan: PoolPlan, floor: int) -> PoolPlan:
         sizer, settings = self._sizer(pool.name), pool.settings
         wanted, reason = sizer.size(now, pool, floor, plan.paused)
         desired = bounded(settings, pool.count, wanted)
@@ -151,14 +148,16 @@ class Planner:
         only_holds = plan.blind and desired < (plan.current or 0)
         if desired != plan.current and not plan.paused and not only_holds:
             within = 0 if desired > (before or 0) else None
-            plan.actions.append(self.ledger.issue(now, pool, "scale", desired, reason, within=within))
+            plan.actions.append(self.action_log.issue(now, pool, "scale", desired, reason, within=within))
         return replace(plan, desired=desired)
 
-    def _with_servers(self, now: int, pool: Pool, plan: PoolPlan, prospects: Prospects) -> PoolPlan:
-        names = [self._buffer.roster.names[slot] for slot in pool.slots.tolist()]
+    def _with_servers(self, now: int, pool: PoolState, plan: PoolPlan, prospects: Prospects) -> PoolPlan:
+        names = [self._buffer.index.names[slot] for slot in pool.slots.tolist()]
         plan = replace(plan, servers=names, limits=pool.limit, warnings=prospects.warnings.get(pool.name, []))
-        for index in np.flatnonzero(pool.silent):
-            plan.notes.append(Note("silent", f"{names[index]} has missed its reports of load.", names[index]))
+        for position in np.flatnonzero(pool.silent):
+            plan.notes.append(
+                Note("silent", f"{names[position]} has missed its reports of load.", names[position])
+            )
         if not pool.capacity:
             return plan
         may_act = not plan.blind and not plan.paused
@@ -172,36 +171,38 @@ class Planner:
             self._move(now, pool, plan, pool.load + np.maximum(prospects.growth[pool.slots], 0), to_drain)
         return plan
 
-    def _drain(self, now: int, pool: Pool, plan: PoolPlan) -> Mask:
+    def _drain(self, now: int, pool: PoolState, plan: PoolPlan) -> Mask:
         if plan.desired is None or not pool.settings.drains:
             return np.zeros(len(pool.slots), bool)
         demand, names = self._sizer(pool.name).demand(now, pool), plan.servers
         drain = choose_drains(
-            pool, plan.desired, demand, lambda i: self.ledger.is_draining(pool.name, names[i])
+            pool, plan.desired, demand, lambda i: self.action_log.is_draining(pool.name, names[i])
         )
         needed = counted(plan.desired, "server")
         for i in np.flatnonzero(drain):
             reason = f"The pool needs {needed}, and {names[i]} is among its emptiest."
             plan.actions.append(
-                self.ledger.issue(now, pool, "drain", round(pool.load[i]), reason, server=names[i])
+                self.action_log.issue(now, pool, "drain", round(pool.load[i]), reason, server=names[i])
             )
         return drain
 
-    def _move(self, now: int, pool: Pool, plan: PoolPlan, expected: Floats, to_drain: Mask) -> None:
+    def _move(self, now: int, pool: PoolState, plan: PoolPlan, expected: Floats, to_drain: Mask) -> None:
         names = plan.servers
-        moves = plan_moves(now, pool, names, expected, to_drain, self.ledger.recent_moves(now, pool))
+        moves = plan_moves(now, pool, names, expected, to_drain, self.action_log.recent_moves(now, pool))
         for (source, destination), players in moves.players.items():
             reason = move_reason(pool, source, names[source], expected[source])
             rise, room = expected[source] - pool.load[source], max(pool.limit[source] - pool.load[source], 0)
             within = int(self._admission.window * room / rise) if room < rise else None if room else 0
             route = {"server": names[source], "destination": names[destination]}
-            plan.actions.append(self.ledger.issue(now, pool, "move", players, reason, within=within, **route))
+            plan.actions.append(
+                self.action_log.issue(now, pool, "move", players, reason, within=within, **route)
+            )
         for source, players in moves.unplaced.items():
             text = f"An excess of {counted(players, 'player')} on {names[source]} fits nowhere."
             plan.notes.append(Note("fits_nowhere", text, names[source]))
 
 
-def _why_blind(pool: Pool) -> str:
+def _why_blind(pool: PoolState) -> str:
     if pool.silent.all():
         return "Nothing in the pool is reporting its load, so it will not shrink."
     silent = f"{pool.silent.sum():,} of {len(pool.silent):,} servers"

@@ -8,11 +8,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from loadsel.arrays import Floats, Mask, State
-from loadsel.balance.fleet import DRAINING, PINNED, Count, Pool
-from loadsel.balance.margin import FEWEST, Margin
-from loadsel.balance.wording import counted, format_number
+from loadsel.balance.margin import MIN_SCORED, Margin
+from loadsel.balance.pool_state import DRAINING, PINNED, Count, PoolState
 from loadsel.settings import PoolSettings
 from loadsel.times import MINUTE, format_duration, step_of
+from loadsel.wording import counted, format_number
 
 DEADBAND = 0.25  # spreads of extra room before shrinking, so that noise cannot turn the pool back
 SLUMP_SHARE, SLUMP_SPREADS, SLUMP_HOLD = 0.8, 4, 30 * MINUTE
@@ -67,14 +67,14 @@ class Sizer:
 
     @property
     def is_learning(self) -> bool:
-        return self.margin.judged < FEWEST
+        return self.margin.scored < MIN_SCORED
 
     def observe(
         self, origin: int, settings: PoolSettings, actual: float, median: Floats, upper: Floats
     ) -> None:
         """Take in a forecast of the pool's total, for each step of its lead."""
         if promised := self._promised.pop(origin, None):
-            self.margin.judge(float(actual), *promised, self._capacity or settings.capacity)
+            self.margin.score(float(actual), *promised, self._capacity or settings.capacity)
         if actual < self._sudden_low and origin == self._forecast.origin + self._step:
             self._slump = Size(
                 self.last or 0, "Load fell suddenly, as after a crash, so players may soon be back."
@@ -90,20 +90,20 @@ class Sizer:
         if math.isfinite(covered := self.margin.covering(median, spread, settings.shortage)):
             self._forecast = _Expected(origin, float(median.max()), covered, float(spread[-1]))
 
-    def demand(self, now: int, pool: Pool) -> float:
+    def demand(self, now: int, pool: PoolState) -> float:
         """The load that the pool must be able to carry."""
         origin, _, covered, _ = self._forecast
         is_fresh = 0 <= now - origin < (lead_steps(pool.settings, self._step) + 1) * self._step
         return max(pool.count.demand, covered if is_fresh else 0)
 
-    def size(self, now: int, pool: Pool, floor: int, paused: bool) -> Size:
+    def size(self, now: int, pool: PoolState, floor: int, paused: bool) -> Size:
         """The size before the bounds of `bounded`."""
         count, held = pool.count, self.last if self.last is not None else pool.count.servers
         self._paused_at = (self._paused_at or held) if paused else None
         if self._paused_at is not None:
             sizes = [Size(self._paused_at, "Advice is paused.")]
         else:
-            sizes = [self._slowly(now, pool, self._needed(now, pool))]
+            sizes = [self._stabilised(now, pool, self._needed(now, pool))]
         if self._is_in_slump(now) and not paused:
             sizes.append(self._slump)
         if pool.blind:
@@ -122,7 +122,7 @@ class Sizer:
     def state(self) -> State:
         """It holds no time of a plan, so that it changes at most once a step while the size stands."""
         return {
-            "margin": vars(self.margin).copy(),
+            "margin": self.margin.state(),
             "last": self.last,
             "held": self._wanted[0][1] if self._wanted else 0,
             "slump": [self._slump_at, *self._slump],
@@ -131,19 +131,23 @@ class Sizer:
     @classmethod
     def restored(cls, step: int, state: State) -> Self:
         sizer = cls(step)
-        sizer.margin, sizer.last, sizer._resumed = Margin(**state["margin"]), state["last"], state["held"]
+        sizer.margin, sizer.last, sizer._resumed = (
+            Margin.restored(state["margin"]),
+            state["last"],
+            state["held"],
+        )
         sizer._slump_at, sizer._slump = state["slump"][0], Size(*state["slump"][1:])
         return sizer
 
     def _is_in_slump(self, now: int) -> bool:
         return 0 <= now - self._slump_at < SLUMP_HOLD
 
-    def _needed(self, now: int, pool: Pool) -> Size:
+    def _needed(self, now: int, pool: PoolState) -> Size:
         assert pool.capacity
         self._capacity = pool.capacity
         demand, latest = self.demand(now, pool), pool.count.demand
         reason = f"Load is {format_number(latest)}"
-        if demand > latest and not self.margin.judged:
+        if demand > latest and not self.margin.scored:
             reason += f", or {format_number(demand)} with a margin for the lack of history"
         elif demand > latest:
             lead = format_duration(lead_steps(pool.settings, self._step) * self._step)
@@ -155,7 +159,7 @@ class Sizer:
             servers = min(self._wanted[0][1], roomy + pool.count.reserved)
         return Size(servers, f"{reason}. A server carries {format_number(pool.capacity)}.")
 
-    def _slowly(self, now: int, pool: Pool, needed: Size) -> Size:
+    def _stabilised(self, now: int, pool: PoolState, needed: Size) -> Size:
         wanted = self._wanted
         if self._resumed:
             wanted.append((now, self._resumed))
@@ -172,7 +176,7 @@ class Sizer:
         return Size(wanted[0][1], f"{needed.reason} A smaller size has not been enough for long.")
 
 
-def choose_drains(pool: Pool, desired: int, demand: float, advised: Callable[[int], bool]) -> Mask:
+def choose_drains(pool: PoolState, desired: int, demand: float, advised: Callable[[int], bool]) -> Mask:
     """The emptiest removable servers, beginning with those already advised, while the rest can cope."""
     drain = np.zeros(len(pool.slots), bool)
     staying = ~pool.silent & (pool.state != DRAINING)

@@ -6,9 +6,8 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from loadsel.arrays import Floats, Ints, Mask
-from loadsel.forecast.cells import middle
-from loadsel.forecast.past import Past
+from loadsel.arrays import Floats, Ints, Mask, trimmed_mean
+from loadsel.forecast.features.history_reader import HistoryReader
 from loadsel.settings import Event, Settings
 from loadsel.times import SECOND, step_of
 
@@ -43,7 +42,13 @@ class Calendar:
         self._events.sort(key=lambda entry: entry[0])
 
     def adjust(
-        self, past: Past, slots: Ints, origins: Ints, horizons: Ints, median: Floats, spread: Floats
+        self,
+        reader: HistoryReader,
+        slots: Ints,
+        origins: Ints,
+        horizons: Ints,
+        median: Floats,
+        spread: Floats,
     ) -> Mask:
         """Change in place the forecasts, by horizon and row, that begin or end in an event. Says which."""
         changed, due = np.zeros(median.shape, bool), origins + horizons[:, None]
@@ -53,7 +58,7 @@ class Calendar:
             in_pool = event.pool is None or self._in_pool(slots, event.pool)
             at = np.nonzero((span.holds(origins) | span.holds(due)) & in_pool)
             earlier = [old for old, other in self._events if old.last < span.first and _alike(other, event)]
-            rows = _Rows(past, slots[at[1]], origins[at[1]])
+            rows = _Rows(reader, slots[at[1]], origins[at[1]])
             expected, modelled = rows.expected(due[at], span, earlier[-PRECEDENTS:]), median[at]
             # With no precedent, expect at least an ordinary day afterwards, and allow for a rush meanwhile.
             is_new, is_over = np.isnan(expected), due[at] > span.last
@@ -70,15 +75,15 @@ def _alike(one: Event, other: Event) -> bool:
 
 
 class _Rows(NamedTuple):
-    past: Past
+    reader: HistoryReader
     slots: Ints
     origins: Ints
 
     def known(self, steps: Ints) -> Floats:
-        return np.where(steps <= self.origins, self.past.read(self.slots, steps), np.nan)
+        return np.where(steps <= self.origins, self.reader.read(self.slots, steps), np.nan)
 
     def ordinary(self, steps: Ints) -> Floats:
-        return middle(self.known(self.past.clock.days_before(steps, ORDINARY_DAYS))) + 1e-9
+        return trimmed_mean(self.known(self.reader.clock.days_before(steps, ORDINARY_DAYS))) + 1e-9
 
     def expected(self, due: Ints, span: Span, precedents: list[Span]) -> Floats:
         """Load at `due`: that of an ordinary day, times what precedents made of theirs. NaN if unknown."""
@@ -88,7 +93,7 @@ class _Rows(NamedTuple):
         def usual_in_event(steps: Ints) -> Floats:
             twins = (span.twin(steps, precedent) for precedent in precedents)
             effects = np.stack([self.known(twin) / self.ordinary(twin) for twin in twins])
-            return np.asarray(self.ordinary(steps) * np.minimum(middle(effects), 20))
+            return np.asarray(self.ordinary(steps) * np.minimum(trimmed_mean(effects), 20))
 
         # Today may run above or below the precedents; the slack keeps near-empty servers from saying much.
         slack = 0.1 * self.ordinary(self.origins)

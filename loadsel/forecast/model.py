@@ -7,9 +7,9 @@ import numpy as np
 
 from loadsel.arrays import Floats, State
 from loadsel.forecast.features import Features
+from loadsel.forecast.features.exogenous import Signal
 from loadsel.forecast.network import Network
-from loadsel.forecast.prior import prior
-from loadsel.forecast.signals import Signal
+from loadsel.forecast.pretrained import pretrained_network
 
 # The prior knows nothing of signals, so their weights start at zero. Larger inputs let them learn faster.
 SIGNAL_GAIN = 8
@@ -25,7 +25,7 @@ class KeptFeature(NamedTuple):
 
 @dataclass(frozen=True)
 class Model:
-    network: Network = field(default_factory=prior)
+    network: Network = field(default_factory=pretrained_network)
     signals: tuple[Signal, ...] = ()
     features: tuple[KeptFeature, ...] = ()  # best first
     fitted_at: int | None = None  # None for the prior
@@ -59,7 +59,7 @@ class Model:
         }
         model = cls(**state | parts)
         if [layer.shape for layer in model.network_for([]).layers] != [
-            layer.shape for layer in prior().layers
+            layer.shape for layer in pretrained_network().layers
         ]:
             raise ValueError("the stored model was fitted on other features")
         return model
@@ -72,4 +72,4 @@ def flattened(features: Features, signals: Floats) -> tuple[Floats, Floats]:
         inputs = np.concatenate(
             [inputs, np.broadcast_to(SIGNAL_GAIN * signals[:, None], (len(signals), *features.scale.shape))]
         )
-    return inputs.reshape(-1, count).T, features.anchors.reshape(-1, count).T
+    return inputs.reshape(-1, count).T, features.base_forecasts.reshape(-1, count).T

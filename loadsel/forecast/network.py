@@ -13,12 +13,12 @@ from loadsel.arrays import Floats, Ints
 
 UPPER = 0.95
 BATCH = 256
-STEEPEST = 8  # no one example may pull harder than this
+MAX_GRADIENT = 8  # no one example may pull harder than this
 
 
 class Examples(NamedTuple):
     inputs: Floats  # by example and feature
-    anchors: Floats
+    base_forecasts: Floats
     change: Floats  # what happened
     weight: Floats
 
@@ -32,22 +32,22 @@ class Network:
 
     @classmethod
     def untrained(
-        cls, inputs: int, hidden: tuple[int, ...], anchors: int, random: np.random.Generator
+        cls, inputs: int, hidden: tuple[int, ...], base_forecasts: int, random: np.random.Generator
     ) -> Self:
         """A network that repeats the first anchor."""
-        sizes = (inputs, *hidden, anchors + 2)
+        sizes = (inputs, *hidden, base_forecasts + 2)
         layers = [random.normal(0, a**-0.5, (1 + a, b)).astype(np.float32) for a, b in pairwise(sizes)]
         layers[-1][:] = 0
         layers[-1][0, [0, -1]] = 3, 1
         return cls(layers)
 
-    def predict(self, inputs: Floats, anchors: Floats) -> tuple[Floats, Floats]:
+    def predict(self, inputs: Floats, base_forecasts: Floats) -> tuple[Floats, Floats]:
         """The median change, and the distance from it to the upper bound."""
-        return _heads(self._activations(inputs)[-1], anchors)[:2]
+        return _heads(self._activations(inputs)[-1], base_forecasts)[:2]
 
     def losses(self, examples: Examples) -> Floats:
         """Each example's absolute error of the median, plus pinball loss of the bound."""
-        median, spread = self.predict(examples.inputs, examples.anchors)
+        median, spread = self.predict(examples.inputs, examples.base_forecasts)
         over = examples.change - median - spread
         return np.asarray(np.abs(examples.change - median) + over * (UPPER - (over < 0)))
 
@@ -57,24 +57,24 @@ class Network:
         steps: int,
         rate: float,
         random: np.random.Generator,
-        home: Self,
-        pull: float,
+        reference: Self,
+        regularisation: float,
     ) -> Self:
-        """A copy after some steps of Adam, at a rate that falls to zero, while `pull` draws it to `home`."""
+        """A copy after some steps of Adam, at a rate that falls to zero, regularised towards `reference`."""
         network = type(self)([layer.copy() for layer in self.layers])
         means, squares = ([np.zeros_like(layer) for layer in self.layers] for _ in range(2))
         chances = examples.weight.astype(np.float64)
         draws = random.choice(len(chances), (steps, BATCH), p=chances / chances.sum())
         for step, draw in enumerate(draws, start=1):
-            pace = rate * min(step / 20, 1 - step / (steps + 1))
-            unbiased = pace * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
+            learning_rate = rate * min(step / 20, 1 - step / (steps + 1))
+            unbiased = learning_rate * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
             gradients = network._gradients(examples.rows(draw))
             for layer, start, gradient, mean, square in zip(
-                network.layers, home.layers, gradients, means, squares, strict=True
+                network.layers, reference.layers, gradients, means, squares, strict=True
             ):
                 mean += 0.1 * (gradient - mean)
                 square += 0.01 * (gradient**2 + 1e-12 - square)
-                layer -= unbiased * mean / np.sqrt(square) + pace * pull * (layer - start)
+                layer -= unbiased * mean / np.sqrt(square) + learning_rate * regularisation * (layer - start)
         return network
 
     def _activations(self, inputs: Floats) -> list[Floats]:
@@ -88,13 +88,15 @@ class Network:
     def _gradients(self, examples: Examples) -> list[Floats]:
         """Of `losses`, except that the bound does not pull at the median."""
         *activations, outputs = self._activations(examples.inputs)
-        median, spread, shares = _heads(outputs, examples.anchors)
+        median, spread, shares = _heads(outputs, examples.base_forecasts)
         on_median = np.sign(median - examples.change)
         on_upper = (median + spread > examples.change) - np.float32(UPPER)
-        on_shares = on_median[:, None] * shares * (examples.anchors - (median - outputs[:, -2])[:, None])
+        on_shares = (
+            on_median[:, None] * shares * (examples.base_forecasts - (median - outputs[:, -2])[:, None])
+        )
         # Capping the bound's slope itself would favour hits over misses, and so lower the quantile.
-        on_spread = on_upper * np.minimum(spread, STEEPEST)
-        slope = np.column_stack([np.clip(on_shares, -STEEPEST, STEEPEST), on_median, on_spread])
+        on_spread = on_upper * np.minimum(spread, MAX_GRADIENT)
+        slope = np.column_stack([np.clip(on_shares, -MAX_GRADIENT, MAX_GRADIENT), on_median, on_spread])
         gradients = []
         for layer, activation in zip(self.layers[::-1], activations[::-1], strict=True):
             gradients.append(np.vstack([slope.sum(axis=0), activation.T @ slope]))
@@ -103,8 +105,8 @@ class Network:
         return gradients[::-1]
 
 
-def _heads(outputs: Floats, anchors: Floats) -> tuple[Floats, Floats, Floats]:
+def _heads(outputs: Floats, base_forecasts: Floats) -> tuple[Floats, Floats, Floats]:
     shares = np.exp(np.clip(outputs[:, :-2], -25, 25))
     shares /= np.einsum("ij->i", shares)[:, None]
-    median = np.einsum("ij,ij->i", shares, anchors) + outputs[:, -2]
+    median = np.einsum("ij,ij->i", shares, base_forecasts) + outputs[:, -2]
     return median, np.exp(np.clip(outputs[:, -1], -20, 8)), shares

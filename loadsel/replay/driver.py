@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from loadsel.advisor import Advisor
 from loadsel.arrays import Ints, run_starts
-from loadsel.engine import Engine
 from loadsel.errors import InputError
-from loadsel.forecast.refit import refit
-from loadsel.replay.recording import Recording, Replay
+from loadsel.forecast.training import refit
+from loadsel.replay.recorder import Recorder, Replay
 from loadsel.settings import Settings
 from loadsel.telemetry.batch import Batch, name_codes
 from loadsel.times import step_of
@@ -23,20 +23,20 @@ def replay(trace: Batch, settings: Settings, progress: Callable[[float], None] =
 
 def drive(trace: Batch, settings: Settings, progress: Callable[[float], None]) -> Replay:
     """As `replay`, for a part of a checked trace, which may lack the metrics of other pools."""
-    engine = Engine(settings)
-    recording = Recording(engine)
+    advisor = Advisor(settings)
+    recording = Recorder(advisor)
     with threadpool_limits(1):  # the matrices are small, and results must not depend on the machine's cores
-        for block, last_step, share in _blocks(trace, settings.step, engine.block_steps):
-            engine.ingest(block)
-            for outlook in engine.advance(last_step):
-                recording.add_outlook(outlook)
-                now = outlook.servers.origin
+        for period, last_step, share in _periods(trace, settings.step, advisor.period_steps):
+            advisor.ingest(period)
+            for forecasts in advisor.advance(last_step):
+                recording.add_forecasts(forecasts)
+                now = forecasts.servers.origin
                 # With nothing to plan, once a block is enough to keep the latest readings current.
-                if engine.can_plan or now == last_step * settings.step:
-                    recording.add_plans(now, engine.plan(now, outlook))
-            recording.end_block()
-            if job := engine.refit_job():
-                engine.adopt(model := refit(job))
+                if advisor.can_plan or now == last_step * settings.step:
+                    recording.add_plans(now, advisor.plan(now, forecasts))
+            recording.end_period()
+            if job := advisor.refit_job():
+                advisor.adopt(model := refit(job))
                 recording.add_model(model)
             progress(share)
     return recording.result()
@@ -51,11 +51,11 @@ def check_metrics(trace: Batch, settings: Settings) -> None:
         raise InputError(f"limit: the trace has no readings of {metric!r}; it has {found}")
 
 
-def _blocks(trace: Batch, step: int, block_steps: int) -> Iterator[tuple[Batch, int, float]]:
+def _periods(trace: Batch, step: int, period_steps: int) -> Iterator[tuple[Batch, int, float]]:
     """The samples of each block, its last step, and the share of the trace that ends there."""
     by_time = np.argsort(np.asarray(trace["time"]), kind="stable")  # a sorted copy would double the memory
     steps = step_of(np.asarray(trace["time"])[by_time], step)
-    regular = np.arange(step_of(int(steps[0]), block_steps) * block_steps, steps[-1], block_steps)
+    regular = np.arange(step_of(int(steps[0]), period_steps) * period_steps, steps[-1], period_steps)
     ends = np.union1d(regular, [*(_pool_changes(trace, by_time, steps) - 1), steps[-1]]).astype(int)
     ends = ends[ends >= steps[0]]
     edges = [0, *np.searchsorted(steps, ends, side="right")]

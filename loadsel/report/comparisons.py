@@ -2,14 +2,13 @@
 
 from typing import NamedTuple
 
-from loadsel.balance.wording import format_number
-from loadsel.replay.alerts import AlertScore
-from loadsel.replay.closed_loop.balancing import Balancing
-from loadsel.replay.closed_loop.scaling import Scaling
-from loadsel.replay.findings import Findings
-from loadsel.replay.scores import Score
+from loadsel.replay.backtest import Findings
+from loadsel.replay.scores import AlertScore, Score
 from loadsel.report.page import format_percent
+from loadsel.simulation.balancing import Balancing
+from loadsel.simulation.scaling import Scaling
 from loadsel.times import SECOND, format_duration
+from loadsel.wording import format_number
 
 
 class Comparison(NamedTuple):

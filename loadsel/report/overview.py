@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from loadsel.arrays import Floats
-from loadsel.balance.outlook import by_slot
 from loadsel.balance.plan import Action, Breach, Note, PoolPlan
+from loadsel.forecast.stream import by_slot
 from loadsel.snapshot import Snapshot
 
 NEEDS_A_PERSON = ("blind", "no_room", "at_max", "fits_nowhere")  # notes that no action answers, gravest first
@@ -94,7 +94,7 @@ class Overview:
         )
 
     def pools(self) -> list[PoolRow]:
-        snapshot, forecast = self._snapshot, self._snapshot.outlook.pools
+        snapshot, forecast = self._snapshot, self._snapshot.forecasts.pools
         loads, medians, _ = by_slot(forecast, len(snapshot.names))
         members = snapshot.pool_of[snapshot.servers]
         # The latest readings are newer than the last closed step.
@@ -124,7 +124,7 @@ class Overview:
         steered = ((plan.servers, plan.admission.tolist()) for plan in plans if plan.admission is not None)
         logins = each({name: share for pool in steered for name, share in zip(*pool, strict=True)})
         within = each({name: breaches[0].within for name, breaches in self._warnings.items()})
-        _, medians, uppers = by_slot(snapshot.outlook.servers, len(snapshot.names))
+        _, medians, uppers = by_slot(snapshot.forecasts.servers, len(snapshot.names))
         median, upper = medians[slots, -1], uppers[slots].max(axis=1)
         nearness = np.fmax(snapshot.load, upper) / np.where(limit > 0, limit, np.nan)
         is_heard = np.array([name not in self._silent for name in names], bool)

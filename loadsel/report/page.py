@@ -5,8 +5,8 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from loadsel.balance.wording import counted, format_number
 from loadsel.times import format_duration, format_time
+from loadsel.wording import counted, format_number
 
 
 def render_page(template: str, title: str, **values: object) -> str:

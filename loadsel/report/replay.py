@@ -1,4 +1,4 @@
-"""The page that a replay writes."""
+"""The report of a replay, and the index of several."""
 
 from typing import NamedTuple
 
@@ -8,14 +8,14 @@ import pyarrow.compute as pc
 from markupsafe import Markup
 
 from loadsel.arrays import Ints
-from loadsel.replay.findings import Findings
-from loadsel.replay.series import at_shortest_horizon, on_grid, split_by, times_of
+from loadsel.replay.backtest import Findings
+from loadsel.replay.tables import at_shortest_horizon, on_grid, split_by, times_of
 from loadsel.report.charts import Line, time_chart
-from loadsel.report.comparisons import comparisons
+from loadsel.report.comparisons import Comparison, comparisons
 from loadsel.report.page import render_page
 from loadsel.times import DAY, SECOND
 
-MOST_POOLS, MOST_SERVERS, MOST_ROWS = 24, 12, 20
+MAX_POOLS, MAX_SERVERS, MAX_ROWS = 24, 12, 20
 CHART_STEPS = 500  # about one for each pixel
 
 
@@ -49,11 +49,11 @@ def replay_report(findings: Findings) -> str:
         pools=pool_figures,
         recent_pools=_pool_figures(findings, totals, recent) if len(recent) < len(grid) else [],
         servers=_server_figures(findings, servers, recent),
-        breaches=findings.alerts.breaches[-MOST_ROWS:].to_pylist()[::-1],
+        breaches=findings.alerts.breaches[-MAX_ROWS:].to_pylist()[::-1],
         breach_count=len(findings.alerts.breaches),
-        actions=result.actions[-MOST_ROWS:].to_pylist()[::-1],
+        actions=result.actions[-MAX_ROWS:].to_pylist()[::-1],
         action_count=len(result.actions),
-        features=latest[:MOST_ROWS].to_pylist(),
+        features=latest[:MAX_ROWS].to_pylist(),
         kept_in=dict(zip(runs["feature"], runs["count_all"], strict=True)),
         selections=len(result.features["timestamp"].unique()),
     )
@@ -61,7 +61,7 @@ def replay_report(findings: Findings) -> str:
 
 def _pool_figures(findings: Findings, totals: pa.Table, grid: Ints) -> list[Figure]:
     sizes, figures = dict(split_by(findings.replay.capacity, "pool")), []
-    for name, rows in _busiest(totals, "pool", MOST_POOLS):
+    for name, rows in _busiest(totals, "pool", MAX_POOLS):
         lines = _forecast_lines(rows, grid)
         if (size := sizes.get(name)) is not None:
             carried = pc.multiply(size["desired"], size["capacity"])
@@ -73,7 +73,7 @@ def _pool_figures(findings: Findings, totals: pa.Table, grid: Ints) -> list[Figu
 def _server_figures(findings: Findings, forecasts: pa.Table, grid: Ints) -> list[Figure]:
     figures = []
     shown = forecasts.filter(times_of(forecasts, "origin") >= grid[0]) if len(grid) else forecasts
-    for name, rows in _busiest(shown, "server", MOST_SERVERS):
+    for name, rows in _busiest(shown, "server", MAX_SERVERS):
         lines, limit = _forecast_lines(rows, grid), findings.replay.limits.get(name)
         if limit and limit < 3 * pc.max(rows["load"]).as_py():  # a far limit would flatten the rest
             lines.append(Line("Limit", np.full(len(grid), limit), "limit"))
@@ -96,3 +96,35 @@ def _forecast_lines(rows: pa.Table, grid: Ints) -> list[Line]:
         Line("Forecast", median, "forecast", upper),
         Line("Actual", on_grid(grid, origins, rows["load"]), "actual"),
     ]
+
+
+class Outcome(NamedTuple):
+    """What is kept of a run once its files are written."""
+
+    label: str
+    folder: str
+    tables: dict[str, Comparison]
+
+
+def side_by_side(outcomes: list[Outcome]) -> dict[str, Comparison]:
+    """Each table of the runs' reports, with loadsel's own rows from every run."""
+    merged = {}
+    for kind in dict.fromkeys(kind for outcome in outcomes for kind in outcome.tables):
+        tables = {outcome.label: outcome.tables[kind] for outcome in outcomes if kind in outcome.tables}
+        first = next(iter(tables.values()))
+        is_by_horizon = kind == "errors"  # the others have a row for each policy, and loadsel's is first
+        rows = [
+            [label, *row]
+            for label, table in tables.items()
+            for row in (table.rows if is_by_horizon else [table.rows[0][1:]])
+        ]
+        lost = sum(table.lost for table in tables.values())
+        verdict = f"A baseline wins in {lost} of {len(tables)} runs."
+        headings = ["Run", *(first.headings if is_by_horizon else first.headings[1:])]
+        merged[kind] = Comparison(first.title, headings, rows, verdict, bool(lost))
+    return merged
+
+
+def runs_report(outcomes: list[Outcome]) -> str:
+    folders = {outcome.label: outcome.folder for outcome in outcomes}
+    return render_page("runs.html", "loadsel replays", tables=side_by_side(outcomes), folders=folders)

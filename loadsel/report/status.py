@@ -16,9 +16,9 @@ from loadsel.report.page import render_page
 from loadsel.settings import Settings
 from loadsel.snapshot import Snapshot
 
-MOST_SERVERS = 12
+MAX_SERVERS = 12
 CHART_SIZE = {"width": 340, "height": 140}
-FARTHEST_LIMIT = 4  # times the peak; a farther one would flatten the rest
+MAX_LIMIT_SHOWN = 4  # times the peak; a farther one would flatten the rest
 
 
 def status_page(
@@ -26,7 +26,7 @@ def status_page(
 ) -> str:
     horizon = settings.horizon_steps[-1] * settings.step
     overview = Overview(snapshot, horizon, find)
-    servers, server_count = overview.servers(MOST_SERVERS)
+    servers, server_count = overview.servers(MAX_SERVERS)
     script, script_hash = _script()
     return render_page(
         "status.html",
@@ -52,8 +52,8 @@ def status_page(
 
 
 def _chart(snapshot: Snapshot, row: PoolRow | ServerRow) -> Markup:
-    recent, outlook = snapshot.recent, snapshot.outlook
-    forecast = outlook.pools if isinstance(row, PoolRow) else outlook.servers
+    recent, forecasts = snapshot.recent, snapshot.forecasts
+    forecast = forecasts.pools if isinstance(row, PoolRow) else forecasts.servers
     past = recent.demand[row.slot] if row.slot < len(recent.demand) else np.empty(0)
     if not len(known := np.flatnonzero(~np.isnan(past))):
         return Markup('<p class="note">The chart begins when a step ends with a reading.</p>')
@@ -68,7 +68,7 @@ def _chart(snapshot: Snapshot, row: PoolRow | ServerRow) -> Markup:
             for bound in (forecast.median, forecast.upper)
         )
         lines.append(Line("Forecast", median, "forecast", upper))
-    farthest = FARTHEST_LIMIT * past[known].max()
+    farthest = MAX_LIMIT_SHOWN * past[known].max()
     lines += [line for line in _ceilings(row, times, forecast.origin) if line.values[-1] < farthest]
     return time_chart(times, lines, **CHART_SIZE)
 

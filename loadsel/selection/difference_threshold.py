@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.utils._param_validation import Interval
 
 from loadsel.arrays import Array, Floats, Ints
-from loadsel.selection.base import SIZE, Constraints, Selector
-from loadsel.selection.columns import best_first, positions, standardised
+from loadsel.selection._arrays import best_first, positions, standardised
+from loadsel.selection._base import SIZE, Constraints, Selector
 
 
 class DifferenceThreshold(Selector):

@@ -3,9 +3,9 @@
 import numpy as np
 
 from loadsel.arrays import Ints
-from loadsel.selection.binned_selector import BinnedSelector
-from loadsel.selection.columns import best_first, followed_by_the_rest
-from loadsel.selection.information import Information
+from loadsel.selection._arrays import best_first, followed_by_the_rest
+from loadsel.selection._information import BinnedSelector
+from loadsel.selection._information.entropy import Information
 
 
 class FCBF(BinnedSelector):

@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.utils._param_validation import Interval
 
 from loadsel.arrays import Floats, Ints
-from loadsel.selection.base import Constraints, or_half
-from loadsel.selection.binned_selector import BinnedSelector
-from loadsel.selection.columns import best_first, followed_by_the_rest
-from loadsel.selection.information import Information, settled
+from loadsel.selection._arrays import best_first, followed_by_the_rest
+from loadsel.selection._base import Constraints, or_half
+from loadsel.selection._information import BinnedSelector
+from loadsel.selection._information.entropy import Information, settled
 
 FIRST_BATCH = 128
 

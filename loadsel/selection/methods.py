@@ -20,7 +20,7 @@ class Method:
         return selector.set_params(**{name: wishes[name] for name in selector.get_params() if name in wishes})
 
 
-METHODS = {
+SELECTION_METHODS = {
     "td-svm-rfe": Method("TDSVMRFE", "TD-SVM-RFE", sizes_itself=True),
     "svm-rfe": Method("SVMRFE", "SVM-RFE", standardised=True),
     "ig-rfe": Method("IGRFE", "IG-RFE"),

@@ -9,11 +9,11 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval
 
 from loadsel.arrays import Array, Floats, Ints
-from loadsel.selection.base import COUNT, SEED, SIZE, Constraints, Selector
-from loadsel.selection.sampling import one_against_rest, resampled
+from loadsel.selection._arrays import one_against_rest, resampled
+from loadsel.selection._base import COUNT, SEED, SIZE, Constraints, Selector
 
 NEWTON_STEPS = 6
-FEWEST_GROUPS = 3  # genes that are always in one group cannot be told apart
+MIN_GROUPS = 3  # genes that are always in one group cannot be told apart
 
 
 class PCALogistic(Selector):
@@ -66,7 +66,7 @@ class PCALogistic(Selector):
         random = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
         count, targets = x.shape[1], one_against_rest(y)
         weights = len(y) / (y.max() + 1) / np.bincount(y)[y] if self.balanced else np.ones(len(y))
-        size = max(1, min(self.group_size, count // FEWEST_GROUPS))
+        size = max(1, min(self.group_size, count // MIN_GROUPS))
         # Blank columns fill the last group.
         columns = np.vstack([x.T, np.zeros((-count % size, len(x)))])
         accuracy, confidence = np.zeros((2, len(columns)))

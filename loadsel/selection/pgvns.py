@@ -7,11 +7,11 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from loadsel.arrays import Floats, Ints, Mask
-from loadsel.selection.base import COUNT, SEED, Constraints
-from loadsel.selection.binned_selector import BinnedSelector
-from loadsel.selection.columns import followed_by_the_rest
+from loadsel.selection._arrays import followed_by_the_rest
+from loadsel.selection._base import COUNT, SEED, Constraints
+from loadsel.selection._information import BinnedSelector
+from loadsel.selection._information.entropy import Information
 from loadsel.selection.fcbf import predominant, relevant
-from loadsel.selection.information import Information
 
 
 class PGVNS(BinnedSelector):

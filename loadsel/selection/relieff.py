@@ -8,11 +8,11 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval
 
 from loadsel.arrays import Array, Floats, Ints, Mask
-from loadsel.selection.base import COUNT, SEED, SIZE, TASK, Constraints, Selector, or_half
-from loadsel.selection.columns import best_first
-from loadsel.selection.compiled import compiled
+from loadsel.selection._arrays import best_first
+from loadsel.selection._base import COUNT, SEED, SIZE, TASK, Constraints, Selector, or_half
+from loadsel.selection._compiled import compiled
 
-MOST_DISTANCES = 2**22  # held at once
+MAX_DISTANCES = 2**22  # held at once
 
 
 class ReliefF(Selector):
@@ -64,7 +64,7 @@ class ReliefF(Selector):
         # Differences are capped at 1, so stretching a discrete column makes each of them 1.
         scaled *= np.where(_discrete(scaled, self.discrete_limit), 2**30, 1).astype(np.float32)
         references = check_random_state(self.random_state).permutation(len(x))[: self.n_references]
-        batches = np.array_split(np.sort(references), -(-len(references) * len(x) // MOST_DISTANCES))
+        batches = np.array_split(np.sort(references), -(-len(references) * len(x) // MAX_DISTANCES))
         weigh = self._for_quantity if self.task_ == "regression" else self._for_labels
         scores = weigh(scaled, y, batches)
         self.scores_ = self._by_column(scores)

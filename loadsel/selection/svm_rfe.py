@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.utils._param_validation import Interval, RealNotInt
 
 from loadsel.arrays import Array, Floats, Ints
-from loadsel.selection.base import COUNT, SIZE, TASK, Constraints, Selector, or_half
-from loadsel.selection.columns import positions
-from loadsel.selection.label_elimination import eliminate_for_labels
-from loadsel.selection.ridge_elimination import eliminate_for_quantity
+from loadsel.selection._arrays import positions
+from loadsel.selection._base import COUNT, SIZE, TASK, Constraints, Selector, or_half
+from loadsel.selection._svm import eliminate_for_labels
+from loadsel.selection._svm.ridge import eliminate_for_quantity
 
 
 class SVMRFE(Selector):

@@ -11,11 +11,11 @@ import pyarrow as pa
 
 from loadsel.arrays import Array, Floats
 from loadsel.errors import InputError
-from loadsel.selection.columns import standardised, varying
-from loadsel.selection.methods import METHODS
+from loadsel.selection._arrays import standardised, varying
+from loadsel.selection.methods import SELECTION_METHODS
 
 USUAL_COUNT = 10  # for the methods that cannot tell how many columns are worth keeping
-FEWEST_ROWS = 4
+MIN_ROWS = 4
 RELIEF_ROWS = 2000
 UNNAMED = re.compile(r"column 1|Unnamed: 0|__index_level_0__")  # the index that pandas or R saved
 
@@ -68,8 +68,8 @@ def rank_table(
             )
         table = table.sort_by(time)
     y, known = _target(table[target], target)
-    if known.sum() < FEWEST_ROWS:
-        raise InputError(f"only {known.sum()} rows have a value for {target}; give at least {FEWEST_ROWS}")
+    if known.sum() < MIN_ROWS:
+        raise InputError(f"only {known.sum()} rows have a value for {target}; give at least {MIN_ROWS}")
     others = table.drop_columns(list({target, *ignore, time or target}))
     skipped = {name: reason for name in others.column_names if (reason := _unfit(name, others[name]))}
     names, x = numeric_columns(others.select([name for name in others.column_names if name not in skipped]))
@@ -90,7 +90,7 @@ def rank_table(
             f"-k is {count}, but only {len(names)} columns hold numbers that vary; ask for fewer"
         )
 
-    chosen = METHODS[method]
+    chosen = SELECTION_METHODS[method]
     if wishes.get("task") == "regression" and not chosen.continuous:
         raise InputError(f"{method} needs class labels; choose another method for regression")
     wanted = count or (None if chosen.sizes_itself else min(USUAL_COUNT, len(names)))

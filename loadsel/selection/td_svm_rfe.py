@@ -10,9 +10,9 @@ from sklearn.utils._param_validation import Interval
 
 from loadsel.arrays import Array, Floats, Ints
 from loadsel.errors import InputError
-from loadsel.selection.base import COUNT, SEED, SIZE, TASK, Constraints, Selector
-from loadsel.selection.td.agent import CUTS, Agent
-from loadsel.selection.td.search import EPISODES, search
+from loadsel.selection._base import COUNT, SEED, SIZE, TASK, Constraints, Selector
+from loadsel.selection._td.agent import CUTS, Agent
+from loadsel.selection._td.search import EPISODES, search
 
 
 class TDSVMRFE(Selector):

@@ -3,17 +3,16 @@
 import numpy as np
 
 from loadsel.arrays import Floats, Ints, State, grown, run_ends, run_starts
-from loadsel.telemetry.counters import counters_to_rates
-from loadsel.telemetry.planes import LOAD
-from loadsel.telemetry.roster import NEVER
-from loadsel.telemetry.samples import NO_ZONE, Samples, Vocabulary
-from loadsel.telemetry.zones import BUSIEST_ZONE, CROWDING, merge_zones
+from loadsel.telemetry.downsample import BUSIEST_ZONE, CROWDING, counters_to_rates, merge_zones
+from loadsel.telemetry.metric_names import LOAD
+from loadsel.telemetry.open_samples import NO_ZONE, Samples
+from loadsel.telemetry.series_index import NEVER, SymbolTable
 
 
 class Latest:
     """Samples wait until `advance` reaches their time, so a replay may add them ahead of its clock."""
 
-    def __init__(self, watched: list[str], metrics: Vocabulary) -> None:
+    def __init__(self, watched: list[str], metrics: SymbolTable) -> None:
         self._metrics = metrics
         self._codes = {name: metrics.code(name) for name in [*watched, BUSIEST_ZONE]}
         self.time: dict[str, Ints] = {name: np.empty(0, np.int64) for name in self._codes}

@@ -1,16 +1,46 @@
-"""Cross-validation with scaling and selection inside each fold, on true and on shuffled labels."""
+"""The selectors compared under cross-validation, with one classifier to judge their genes."""
 
 import time
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from sklearn.feature_selection import f_classif
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
+from sklearn.svm import SVC
 
-from loadsel.arrays import Ints
-from loadsel.validation.contenders import best_genes, classifier, scaled
+from loadsel.arrays import Array, Floats, Ints
+from loadsel.selection._arrays import best_first, varying
+from loadsel.selection.methods import SELECTION_METHODS
 from loadsel.validation.gene_set import FOLDS, GeneSet
 from loadsel.validation.measures import Row, accuracies, stability
+
+# Where the comparison departs from the defaults: Guyon's schedule, and the binning of IG-RFE's paper.
+WISHES: dict[str, dict[str, Any]] = {"svm-rfe": {"step": 0.2, "shrink": True}, "ig-rfe": {"binning": "mdl"}}
+
+
+def best_genes(method: str, x: Floats, y: Array, count: int, seed: int) -> Ints:
+    count = min(count, x.shape[1])
+    if method == "f-test":
+        useful = np.flatnonzero(varying(x))
+        with np.errstate(divide="ignore"):
+            return useful[best_first(f_classif(x[:, useful], y)[0])[:count]]
+    wishes = {"n_features_to_select": count, "task": "classification", "random_state": seed}
+    return np.asarray(
+        SELECTION_METHODS[method].build(**wishes, **WISHES.get(method, {})).fit(x, y).order_[:count]
+    )
+
+
+def classifier() -> SVC:
+    return SVC(kernel="linear", C=0.1, class_weight="balanced")
+
+
+def scaled(x: Floats, train: Array, power: float = 1.0) -> Floats:
+    """Centred, and divided by a power of the deviation, both as the training rows have them."""
+    seen = x[train]
+    return np.asarray((x - seen.mean(axis=0)) / np.where(varying(seen), seen.std(axis=0), 1) ** power)
+
 
 GENES = 16
 PAIRED = {"colon_notterman"}  # whose samples are named like Tumor.27, by patient

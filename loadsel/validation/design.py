@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from loadsel.selection.methods import METHODS
+from loadsel.selection.methods import SELECTION_METHODS
 
-TITLES = {**{name: method.title for name, method in METHODS.items()}, "f-test": "F-test"}
+TITLES = {**{name: method.title for name, method in SELECTION_METHODS.items()}, "f-test": "F-test"}
 PARTS = ("comparison", "golub", "clustering", "pc_lr", "control", "ablation")
 
 

@@ -9,8 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from loadsel import selection
-from loadsel.validation.comparison import GENES, folds
-from loadsel.validation.contenders import best_genes, classifier, scaled
+from loadsel.validation.comparison import GENES, best_genes, classifier, folds, scaled
 from loadsel.validation.gene_set import GeneSet
 from loadsel.validation.measures import Row, accuracies, stability
 

@@ -10,10 +10,10 @@ from threadpoolctl import threadpool_limits
 
 from loadsel.errors import InputError
 from loadsel.validation import ablation, comparison, papers
+from loadsel.validation.ablation import Telemetry
 from loadsel.validation.design import PARTS, Study
 from loadsel.validation.gene_set import FOLDS, GeneSet
 from loadsel.validation.measures import Row, interval
-from loadsel.validation.telemetry import Telemetry
 
 CONTROL_SETS = 2
 MEASURES = ("accuracy", "balanced_accuracy", "sensitivity", "specificity", "stability", "seconds")

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from loadsel.advisor import Advisor
 from loadsel.balance.checker import faults
-from loadsel.engine import Engine
 from loadsel.telemetry.batch import STATES
 from loadsel.times import MINUTE
 from tests.support import MONDAY, readings, settings
@@ -13,27 +13,27 @@ class Game:
     """Every plan goes through the checker."""
 
     def __init__(self, **values):
-        self.engine = Engine(settings(**{"step": "1m", "horizon": ["10m"], "capacity": 100} | values))
+        self.advisor = Advisor(settings(**{"step": "1m", "horizon": ["10m"], "capacity": 100} | values))
         self.now, self.plans = MONDAY, []
 
     def say(self, metric, **by_server):
         """Add readings to the coming minute."""
         values = {name: STATES.index(v) if metric == "state" else v for name, v in by_server.items()}
-        self.engine.ingest(readings(self.now + MINUTE, metric, **values))
+        self.advisor.ingest(readings(self.now + MINUTE, metric, **values))
 
     def play(self, minutes=1, **loads):
         for _ in range(minutes):
             if loads:
                 self.say("players", **loads)
             self.now += MINUTE
-            self.snapshot = self.engine.cycle(self.now + self.engine.grace)
-            [pool], [plan] = self.engine.planner.pools, self.snapshot.plans
+            self.snapshot = self.advisor.cycle(self.now + self.advisor.grace)
+            [pool], [plan] = self.advisor.planner.pools, self.snapshot.plans
             assert faults(pool, plan, self.plans) == []
             self.plans.append(plan)
         return plan
 
     def control(self, **changes):
-        planner = self.engine.planner
+        planner = self.advisor.planner
         planner.controls = replace(planner.controls, **changes)
 
 

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from loadsel.engine import Engine
+from loadsel.advisor import Advisor
 from loadsel.times import DAY
 from tests.balance.driving import Game, moves, notes, weights
 
@@ -100,11 +100,11 @@ def test_a_restart_keeps_ids_controls_and_the_log():
     game = Game(moves=True, min_servers=5)
     game.control(pins=frozenset({"c"}))
     before, log = game.play(a=120, b=10, c=10), game.snapshot.decisions
-    state = game.engine.planner.state()
+    state = game.advisor.planner.state()
     stored = json.loads(json.dumps(state, default=np.ndarray.tolist, allow_nan=False))
     stored["sizers"]["0"]["margin"] = state["sizers"]["0"]["margin"]
-    game.engine = Engine(game.engine.settings)
-    game.engine.planner.restore(stored)
+    game.advisor = Advisor(game.advisor.settings)
+    game.advisor.planner.restore(stored)
     after = game.play(c=10, b=10, a=120)
     assert [action.id for action in after.actions] == [action.id for action in before.actions]
     assert (game.snapshot.decisions, game.snapshot.controls.pins) == (log, {"c"})
@@ -114,7 +114,7 @@ def test_advice_from_a_clock_that_ran_ahead_holds_nothing_up():
     ahead, game = Game(moves=True), Game(moves=True)
     ahead.now += 365 * DAY
     ahead.play(a=10, b=120)
-    game.engine.planner.restore(ahead.engine.planner.state())
+    game.advisor.planner.restore(ahead.advisor.planner.state())
     assert [move.issued < ahead.now for move in game.play(a=120, b=10).moves] == [True]
 
 

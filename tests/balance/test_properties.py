@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from loadsel.balance.admission import level
+from loadsel.balance.admission import water_fill
 from loadsel.balance.checker import faults
-from loadsel.balance.transport import transport
+from loadsel.balance.moves import max_flow
 from loadsel.telemetry.batch import STATES
 from tests.balance.driving import Game
 from tests.balance.optimum import most_relief, problem
@@ -56,13 +56,13 @@ def test_the_checker_catches_a_damaged_move(damage, fault):
     game = Game(moves=True)
     plan = game.play(a=110, b=10)
     damaged = replace(plan, actions=[plan.moves[0]._replace(**damage)])
-    assert fault in faults(game.engine.planner.pools[0], damaged)
+    assert fault in faults(game.advisor.planner.pools[0], damaged)
 
 
 @given(SEEDS)
 def test_moves_relieve_as_much_as_the_optimum(seed):
     excess, room, budget, barred = problem(np.random.default_rng(seed))
-    sent = transport(dict(excess), dict(room), budget, barred)
+    sent = max_flow(dict(excess), dict(room), budget, barred)
     assert sent.total() == most_relief(excess, room, budget, barred)
     assert not barred & sent.keys()
     for server, most in (excess | room).items():
@@ -72,7 +72,7 @@ def test_moves_relieve_as_much_as_the_optimum(seed):
 @given(SEEDS)
 def test_levelling_pours_everything_into_the_least_full(seed):
     load, limit, most = np.random.default_rng(seed).uniform(1, 100, (3, 6))
-    poured = level(load, limit, most.sum() / 3, most)
+    poured = water_fill(load, limit, most.sum() / 3, most)
     fullness = (load + poured) / limit
     assert poured.sum() == pytest.approx(most.sum() / 3)
     assert fullness[poured > 1e-9].max() <= fullness[poured < most - 1e-9].min() + 1e-9

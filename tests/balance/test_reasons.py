@@ -1,6 +1,6 @@
 import pytest
 
-from loadsel.balance.wording import counted
+from loadsel.wording import counted
 from tests.balance.driving import Game
 
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from loadsel.balance.controls import Floor
 from loadsel.balance.margin import Margin
+from loadsel.balance.plan import Floor
 from loadsel.times import MINUTE
 from tests.balance.driving import Game, notes, weights
 
@@ -136,14 +136,14 @@ def test_the_margin_delivers_the_shortage_that_was_asked_for(shortage):
     margin, unserved, demand = Margin(), 0, 1000 + 50 * np.random.default_rng(0).standard_t(5, 6000)
     for actual in demand:
         unserved += max(actual - 1000 - 100 * margin.spreads(shortage), 0)
-        margin.judge(actual, 1000, 100, None)
+        margin.score(actual, 1000, 100, None)
     assert unserved / demand.sum() == pytest.approx(shortage, rel=0.25)
 
 
 def test_a_restart_does_not_cut_the_wait_short():
     before, after = Game(totals=True), Game(totals=True)
     before.play(20, all=950)
-    after.engine.planner.restore(before.engine.planner.state())
+    after.advisor.planner.restore(before.advisor.planner.state())
     after.now = before.now
     assert [after.play(minutes, all=450).desired for minutes in (5, 20)] == [10, 5]
 
@@ -193,7 +193,7 @@ def test_a_floor_needs_neither_samples_nor_a_capacity(capacity):
     game.control(floors=(Floor("default", 40, game.now + 10 * MINUTE, game.now + 20 * MINUTE),))
 
     def sizes(minute):
-        return [plan.desired for plan in game.engine.cycle(game.now + minute * MINUTE).plans]
+        return [plan.desired for plan in game.advisor.cycle(game.now + minute * MINUTE).plans]
 
     assert [sizes(4), sizes(5)] == [[], [40]]
     game.say("players", a=50)

@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
 
-from loadsel.balance.breaches import time_to_breach
-from loadsel.balance.head_counts import breaching_load
-from loadsel.balance.limits import Limited
+from loadsel.balance.learned_capacity import breaching_load
+from loadsel.balance.warnings import Limited, time_to_breach
 from loadsel.errors import InputError
-from loadsel.forecast.track import Forecast
+from loadsel.forecast.stream import Forecast
 from loadsel.telemetry.batch import make_batch
 from loadsel.times import MINUTE
 from tests.balance.driving import Game, notes
@@ -36,7 +35,7 @@ def test_a_limit_needs_no_capacity_and_names_the_crowded_zone():
     zones = make_batch(
         server="a", zone=["town", "lair"], metric="players", time=game.now + MINUTE, value=[5, 70]
     )
-    game.engine.ingest(zones)
+    game.advisor.ingest(zones)
     game.say("tick_ms", a=55, b=10)
     plan = game.play(b=10)
     assert plan.warnings == [("a", "tick_ms", 50, 0, "lair")]
@@ -51,7 +50,7 @@ def test_the_head_count_of_a_breach_is_learned_and_then_advises():
         plan = game.play(a=players, b=80)
     assert plan.limits.tolist() == [400, 400]
     assert plan.admission.tolist() == [0, 1]
-    assert game.engine.planner.state()["head_counts"] == {"learned": [["a", 400]]}
+    assert game.advisor.planner.state()["head_counts"] == {"learned": [["a", 400]]}
 
 
 @pytest.mark.parametrize("rate", [0.03, 0.6])

@@ -19,7 +19,7 @@ from google.protobuf.json_format import MessageToJson
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 
 from loadsel.times import DAY, MINUTE, SECOND
-from loadsel_adapters.live.remote_write import V2
+from loadsel_adapters.push.remote_write import V2
 from loadsel_daemon.service import wall_clock
 from tests.benchmarks.fleet import REVIEW, load_at
 from tests.benchmarks.ingest import SNAPPY
@@ -28,7 +28,7 @@ from tests.sources.senders import Sample, influx_lines, otlp_request, write_v1, 
 from tests.support import arrow_stream, eventually
 
 METRICS = ["players", "tick_ms", "cpu", "memory", "entities", "chunks", "joins", "packets"]
-SERVERS_A_REQUEST, SENDERS, LEAST_REPORTS = 250, 64, 2000
+SERVERS_A_REQUEST, SENDERS, MIN_REPORTS = 250, 64, 2000
 READS = [
     "/healthz",
     "/metrics",
@@ -124,7 +124,7 @@ def time_writes(server, labels, chance):
             return [encode(samples[first : first + size]) for first in range(0, len(samples), size)]
 
         asyncio.run(send(server, path, headers, report(SERVERS_A_REQUEST), 1))
-        rounds, costs = -(-LEAST_REPORTS // len(labels)), []
+        rounds, costs = -(-MIN_REPORTS // len(labels)), []
         for size, senders in ((SERVERS_A_REQUEST, 1), (1, min(SENDERS, len(labels)))):
             bodies = [body for _ in range(rounds) for body in report(size)]
             before = server.cpu_seconds(own=True)

@@ -23,7 +23,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from loadsel.telemetry.sheets import Sheet, usual_width
+from loadsel.telemetry.blocks import Block, usual_width
 from loadsel.times import DAY, HOUR, MINUTE, SECOND
 from loadsel_daemon.state.archive import Archive
 from loadsel_daemon.state.folder import Folder
@@ -67,7 +67,7 @@ def store_history(path, names, chance):
             }
             for name in METRICS[1:] if (end - first) * STEP <= SIGNAL_DAYS * DAY else ():
                 metrics[name] = np.vstack([load + 99 * chance.random(load.shape, np.float32), none])
-            archive.add(Sheet(first, first + width, servers, owners, metrics))
+            archive.add(Block(first, first + width, servers, owners, metrics))
 
 
 def report(at, names, chance, encode=json_lines):

@@ -10,8 +10,8 @@ from mlforecast import MLForecast
 from mlforecast.lag_transforms import RollingMean, RollingStd
 from threadpoolctl import threadpool_limits
 
-from loadsel.engine import Engine
-from loadsel.forecast.refit import refit
+from loadsel.advisor import Advisor
+from loadsel.forecast.training import refit
 from loadsel.simulation import SimulatedFleet
 from loadsel.telemetry.rows import batch_from_rows
 from loadsel.times import DAY, MINUTE
@@ -44,16 +44,16 @@ def long_form(load, steps):
 def ours(load):
     """The seconds for a cycle, and for a refit."""
     config = settings(horizon=[f"{5 * steps}m" for steps in HORIZONS])
-    engine, first = Engine(config), MONDAY // STEP
+    advisor, first = Advisor(config), MONDAY // STEP
     for number, history in enumerate(load[:, :HISTORY]):
-        engine.ingest(series(history, STEP, f"s{number}"))
-    list(engine.advance(first + HISTORY))
-    refitting, model = cpu_seconds(lambda: refit(engine.refit_job()))
-    engine.forecaster.adopt(model)
+        advisor.ingest(series(history, STEP, f"s{number}"))
+    list(advisor.advance(first + HISTORY))
+    refitting, model = cpu_seconds(lambda: refit(advisor.refit_job()))
+    advisor.forecaster.adopt(model)
 
     def cycle(rows, step):
-        engine.ingest(batch_from_rows(rows, config))
-        return list(engine.advance(first + step + 1))
+        advisor.ingest(batch_from_rows(rows, config))
+        return list(advisor.advance(first + step + 1))
 
     cycles = []
     for step in range(HISTORY, HISTORY + CYCLES):

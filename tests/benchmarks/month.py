@@ -16,9 +16,9 @@ import pyarrow as pa
 from loadsel.telemetry.rows import batch_from_rows
 from loadsel.times import DAY, HOUR, MINUTE, SECOND
 from loadsel_daemon.config import Config
+from loadsel_daemon.process import tune_process
 from loadsel_daemon.service import Service
-from loadsel_daemon.state.store import Store
-from loadsel_daemon.tuning import tune_process
+from loadsel_daemon.state.store import StateStore
 from tests.benchmarks.processes import mebibytes
 from tests.support import MONDAY
 
@@ -42,9 +42,9 @@ async def month(name, folder):
     life, kind = FLEETS[name]
     config, now = Config.checked({"retention": "7d", "capacity": 100, "kind": kind}), MONDAY
     chance = np.random.default_rng(0)
-    with closing(Store(folder, config)) as store:
+    with closing(StateStore(folder, config)) as store:
         service = Service(config, lambda: now, store)
-        service.engine.refit_job = lambda: None
+        service.advisor.refit_job = lambda: None
         for until in range(MONDAY + HOUR, MONDAY + DAYS[-1] * DAY + 1, HOUR):
             now = until + 10 * SECOND
             await service.ingest(batch_from_rows(rows(until, life, chance), config))
@@ -53,7 +53,7 @@ async def month(name, folder):
                 disk = sum(path.stat().st_size for path in folder.rglob("*")) / 2**20
                 series, known = (
                     service.pages.metrics.count(b"\nloadsel_"),
-                    len(service.engine.buffer.roster.servers),
+                    len(service.advisor.buffer.index.servers),
                 )
                 print(
                     f"{name:20}{day:4.0f}{mebibytes(os.getpid()):12.0f}{disk:10.1f}{series:8}{known:9}",

@@ -8,9 +8,9 @@ from importlib.util import find_spec
 
 import numpy as np
 
+from loadsel.advisor import Advisor
 from loadsel.balance.checker import faults
-from loadsel.balance.transport import transport
-from loadsel.engine import Engine
+from loadsel.balance.moves import max_flow
 from loadsel.telemetry.batch import make_batch
 from loadsel.times import MINUTE
 from tests.balance.optimum import most_relief, problem
@@ -18,23 +18,23 @@ from tests.support import MONDAY, settings
 
 CAPACITY, PROBLEMS = 50, 500
 FLEETS = ((100, 1), (1000, 1), (10_000, 1), (10_000, 100), (10_000, 1000))  # servers, and pools
-LARGEST_FOR_PEER = 1000
+MAX_FOR_PEER = 1000
 
 
 def with_loadsel(load, pools):
     """A whole plan: sizes, weights, warnings and moves."""
-    engine = Engine(settings(step="1m", capacity=CAPACITY, moves=True, drains=True, move_budget=1))
+    advisor = Advisor(settings(step="1m", capacity=CAPACITY, moves=True, drains=True, move_budget=1))
     names, pool = [f"s{i}" for i in range(len(load))], [f"p{i % pools}" for i in range(len(load))]
     for minute in range(3):
-        engine.ingest(
+        advisor.ingest(
             make_batch(server=names, pool=pool, metric="players", time=MONDAY + minute * MINUTE, value=load)
         )
     now = MONDAY + 2 * MINUTE
-    *_, outlook = engine.advance(now // MINUTE)
+    *_, forecasts = advisor.advance(now // MINUTE)
     start = time.process_time()
-    plans = engine.plan(now, outlook)
+    plans = advisor.plan(now, forecasts)
     spent = time.process_time() - start
-    assert not any(map(faults, engine.planner.pools, plans))
+    assert not any(map(faults, advisor.planner.pools, plans))
     return spent, sum(move.amount for plan in plans for move in plan.moves)
 
 
@@ -57,7 +57,7 @@ def with_rebalancer(load):
 def main():
     random = np.random.default_rng(0)
     problems = [problem(random) for _ in range(PROBLEMS)]
-    gaps = [most_relief(*p) - transport(dict(p[0]), dict(p[1]), *p[2:]).total() for p in problems]
+    gaps = [most_relief(*p) - max_flow(dict(p[0]), dict(p[1]), *p[2:]).total() for p in problems]
     print(
         f"{gaps.count(0)} of {PROBLEMS} small pools at HiGHS's optimum; worst gap {max(gaps)}\n\nCPU seconds"
     )
@@ -66,7 +66,7 @@ def main():
         load = np.rint(random.gamma(8, 0.75 * CAPACITY / 8, servers))
         spent, moved = with_loadsel(load, pools)
         row = f"{servers:8}{pools:7}{np.maximum(load - CAPACITY, 0).sum():8.0f}{spent:11.3f}{moved:8}"
-        if servers <= LARGEST_FOR_PEER and find_spec("rebalancer"):
+        if servers <= MAX_FOR_PEER and find_spec("rebalancer"):
             row += "{:14.3f}{:8}".format(*with_rebalancer(load))
         print(row)
 

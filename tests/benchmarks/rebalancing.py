@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pyarrow.parquet as pq
 
-from loadsel.replay.closed_loop.balancing import compare_balancing
-from loadsel.replay.closed_loop.players import demand_of
 from loadsel.replay.driver import replay
 from loadsel.simulation import SimulatedFleet
+from loadsel.simulation.balancing import compare_balancing
+from loadsel.simulation.players import demand_of
 from loadsel.telemetry.rows import batch_from_rows
 from loadsel.times import DAY, HOUR, MINUTE
 from tests.conftest import DATA

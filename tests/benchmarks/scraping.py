@@ -9,10 +9,10 @@ import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
 from loadsel.times import SECOND
-from loadsel_adapters.live.polling import Answer
-from loadsel_adapters.live.scraping import Scraper
-from loadsel_adapters.live.settings import SourceSettings, Target
-from loadsel_adapters.mapping.mapper import Mapping
+from loadsel_adapters.pull.polling import Answer
+from loadsel_adapters.pull.scraping import Scraper
+from loadsel_adapters.pull.settings import SourceSettings, Target
+from loadsel_adapters.relabel.mapper import Mapping
 from tests.support import MONDAY
 
 SERVERS, METRICS, ROUNDS, PAGES_AT_ONCE = 2000, 30, 12, 100

@@ -15,12 +15,12 @@ from sklearn.feature_selection import RFE
 from sklearn.svm import SVC, LinearSVR
 from threadpoolctl import threadpool_limits
 
-from loadsel.forecast.choice import choose
+from loadsel.forecast.training import select_features
 from loadsel.selection import CMIM, FCBF, IGRFE, MIFS, MRMR, PGVNS, SVMRFE, TDSVMRFE, ReliefF
-from loadsel.selection.binning import quantile_levels
-from loadsel.selection.columns import standardised
+from loadsel.selection._arrays import standardised
+from loadsel.selection._information.binning import quantile_levels
 from loadsel.selection.consensus_nmf import lower_divergence
-from loadsel_adapters.gene_sets import read_gene_table
+from loadsel_adapters.datasets import read_gene_table
 from tests.conftest import DATA
 
 K = 25
@@ -122,7 +122,7 @@ def main():
     names, narrow = [str(column) for column in range(140)], tall.astype(np.float32)
     race(
         "A refit's selection, tall",
-        lambda: choose("td-svm-rfe", names, narrow, load, gap=50, memory={}, seed=0),
+        lambda: select_features("td-svm-rfe", names, narrow, load, gap=50, memory={}, seed=0),
     )
     tracemalloc.start()
     IGRFE(K).fit(wide, labels)

@@ -8,7 +8,7 @@ import tracemalloc
 from threadpoolctl import threadpool_limits
 
 from loadsel import selection
-from loadsel.selection.columns import standardised
+from loadsel.selection._arrays import standardised
 from tests.benchmarks.costs import cost_of
 from tests.benchmarks.recorded import samples
 from tests.benchmarks.selection import timed

@@ -14,8 +14,8 @@ import pandas as pd
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
-from loadsel.engine import Engine
-from loadsel.forecast.refit import refit
+from loadsel.advisor import Advisor
+from loadsel.forecast.training import refit
 from loadsel.telemetry.rows import batch_from_rows
 from loadsel.times import DAY
 from tests.support import settings
@@ -41,20 +41,20 @@ def with_additions(rows, config, addition):
 
 
 def run(rows, config):
-    engine, (horizon,) = Engine(config), config.horizon_steps
+    advisor, (horizon,) = Advisor(config), config.horizon_steps
     day = DAY // config.step
     start = rows.timestamp.min().value // 10**6 // config.step + GIVEN_DAYS * day
-    engine.ingest(batch_from_rows(pa.table(rows.reset_index(drop=True)), config))
-    list(engine.advance(start))
+    advisor.ingest(batch_from_rows(pa.table(rows.reset_index(drop=True)), config))
+    list(advisor.advance(start))
     made, spent = [], {"forecast": 0.0, "refit": 0.0}
     for first in range(start, start + RUN_DAYS * day, day):
         began = time.process_time()
-        engine.forecaster.adopt(refit(engine.forecaster.prepare_refit()))
+        advisor.forecaster.adopt(refit(advisor.forecaster.prepare_refit()))
         spent["refit"] += time.process_time() - began
         began = time.process_time()
-        made += [o.servers for last in range(first + 48, first + day + 1, 48) for o in engine.advance(last)]
+        made += [o.servers for last in range(first + 48, first + day + 1, 48) for o in advisor.advance(last)]
         spent["forecast"] += time.process_time() - began
-    actual = [engine.buffer.demand(f.slots, np.array(f.origin // config.step + horizon)) for f in made]
+    actual = [advisor.buffer.demand(f.slots, np.array(f.origin // config.step + horizon)) for f in made]
     errors = np.array(
         [
             np.concatenate([abs(a - pick(f)) for a, f in zip(actual, made, strict=True)])
@@ -62,7 +62,7 @@ def run(rows, config):
         ]
     )
     error, last_value_error = errors[:, ~np.isnan(errors).any(axis=0)].mean(axis=1)
-    model = engine.forecaster.model
+    model = advisor.forecaster.model
     ranked = [kept.metric for kept in model.features]
     return {
         "error / last value's": error / last_value_error,

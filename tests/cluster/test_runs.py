@@ -14,13 +14,13 @@ from click.testing import CliRunner
 from distributed import LocalCluster
 
 from loadsel.errors import InputError
-from loadsel.replay.runs import pool_traces
+from loadsel.replay.backtest import pool_traces
 from loadsel.simulation import SimulatedFleet
 from loadsel.telemetry.batch import make_batch
 from loadsel.times import HOUR, MINUTE
-from loadsel_daemon import cluster
+from loadsel_daemon.cli import _cluster as cluster
 from loadsel_daemon.cli import loadsel
-from loadsel_daemon.sweeps import plan_runs
+from loadsel_daemon.cli._replays import plan_runs
 from tests.support import MONDAY, settings
 
 ROWS = SimulatedFleet(MONDAY, servers=6).run(MONDAY + 3 * HOUR, 5 * MINUTE)

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from tests.benchmarks.processes import loadsel_run
 from tests.support import LOADSEL
 
-SENDERS, MOST_REQUESTS = 3, 2000
+SENDERS, MAX_REQUESTS = 3, 2000
 # A checkpoint each second, so that kills land in those too.
 HASTY = "import loadsel_daemon.state.store as s, loadsel_daemon.cli as c; s.CHECKPOINT_EVERY = 0; c.main()"
 
@@ -25,7 +25,7 @@ def lost_in(kills, folder, seed=0, after_each=lambda: None):
     start = int(time.time())
 
     def send(server, name):
-        for _ in range(MOST_REQUESTS):
+        for _ in range(MAX_REQUESTS):
             number = next(numbers)  # each sample has a cell of its own: some past, some still open
             second = start - number // 2 if number % 2 else int(time.time()) + 1
             row = {"timestamp": second, "server": name if number % 2 else f"live-{number % 499}"}

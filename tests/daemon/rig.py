@@ -5,10 +5,10 @@ import json
 
 import pyarrow.parquet as pq
 
-from loadsel_daemon.api import build_app
 from loadsel_daemon.config import Config
+from loadsel_daemon.http.app import build_app
 from loadsel_daemon.service import Service
-from loadsel_daemon.state.store import Store
+from loadsel_daemon.state.store import StateStore
 from tests.support import MONDAY
 
 
@@ -21,9 +21,9 @@ class Rig:
         """Starting again is like a crash: nothing is saved on the way out."""
         self.stop()
         config = Config.checked({"step": "1m", "horizon": ["5m"]} | values)
-        store = Store(self.folder, config) if self.folder else None
+        store = StateStore(self.folder, config) if self.folder else None
         self.service = Service(config, lambda: self.now, store)
-        self.service.engine.refit_job = lambda: None  # a worker takes seconds
+        self.service.advisor.refit_job = lambda: None  # a worker takes seconds
         await self.service.cycle()
         self.client = await self._aiohttp_client(build_app(self.service))
         return self

@@ -9,7 +9,7 @@ import pytest
 
 from loadsel.errors import InputError
 from loadsel_daemon.config import Config
-from loadsel_daemon.listening import Listener
+from loadsel_daemon.http.server import Listener
 from tests.daemon.rig import Rig
 
 TOKEN = "s3cret+token"

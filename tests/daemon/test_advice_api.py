@@ -4,8 +4,8 @@ import threading
 import pytest
 
 from loadsel.times import HOUR, MINUTE, SECOND, format_time
-from loadsel_daemon.api import build_app
 from loadsel_daemon.config import Config
+from loadsel_daemon.http.app import build_app
 from loadsel_daemon.service import Service
 from tests.support import MONDAY
 
@@ -17,7 +17,7 @@ class Daemon:
         self.now = MONDAY
         values = {"step": "1m", "capacity": 100, "moves": True, "limit": ["tick_ms=50"], "pools": POOLS}
         self.service = Service(Config.checked(values), lambda: self.now)
-        self.service.engine.refit_job = lambda: None
+        self.service.advisor.refit_job = lambda: None
 
     async def report(self, **loads):
         rows = [{"server": s, "pool": "eu/pvp", "players": n, "tick_ms": n / 2} for s, n in loads.items()]
@@ -68,7 +68,7 @@ async def test_answers_are_bounded_and_an_exhausted_fleet_grows_fast(daemon):
 
 async def test_the_webhook_answers_while_the_engine_is_busy(daemon):
     done = threading.Event()
-    busy = asyncio.ensure_future(daemon.service.on_engine(done.wait, 60))
+    busy = asyncio.ensure_future(daemon.service.on_advisor(done.wait, 60))
     await asyncio.sleep(0)
     assert await daemon.replicas() == 20
     assert not busy.done()

@@ -10,9 +10,9 @@ from loadsel.replay.driver import replay
 from loadsel.simulation import SimulatedFleet
 from loadsel.telemetry.rows import batch_from_rows
 from loadsel.times import HOUR, MINUTE
-from loadsel_adapters.pushed_rows import ARROW_STREAM
-from loadsel_daemon.api import build_app
+from loadsel_adapters.push.rows import ARROW_STREAM
 from loadsel_daemon.config import Config
+from loadsel_daemon.http.app import build_app
 from loadsel_daemon.service import Service
 from tests.support import MONDAY, arrow_stream
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 import pytest
 
 from loadsel.times import MINUTE
-from loadsel_daemon.refusals import UnavailableError
+from loadsel_daemon.errors import UnavailableError
 from tests.daemon.disk import CannotMountError, small_disk
 from tests.daemon.kills import lost_in
 from tests.daemon.rig import Rig, row

@@ -3,7 +3,7 @@ import subprocess
 import pandas as pd
 import pyarrow as pa
 
-from loadsel_adapters.pushed_rows import ARROW_STREAM
+from loadsel_adapters.push.rows import ARROW_STREAM
 from tests.support import arrow_stream, eventually
 
 ADVICE = (

@@ -9,7 +9,9 @@ import pytest
 
 from loadsel.forecast.model import Model
 from loadsel.times import SECOND
-from loadsel_daemon import service, serving, ticker, worker
+from loadsel_daemon import process as serving
+from loadsel_daemon import schedule as ticker
+from loadsel_daemon import service, worker
 from tests.daemon.kills import lost_in
 from tests.daemon.rig import Rig
 from tests.support import eventually, loadsel
@@ -58,9 +60,9 @@ async def test_a_failed_refit_is_counted_and_retried_while_the_last_model_serves
 ):
     rig = await Rig(aiohttp_client).start()
     jobs, last, refitted = iter(["job"]), rig.service.snapshot.model, Model()
-    rig.service.engine.refit_job = lambda: next(jobs, None)
+    rig.service.advisor.refit_job = lambda: next(jobs, None)
     monkeypatch.setattr(worker, "COMMAND", [sys.executable, "-S", "-c", fault])
-    monkeypatch.setattr(worker, "LONGEST_REFIT", 0.2 if outcome == "timed_out" else 60)
+    monkeypatch.setattr(worker, "MAX_REFIT", 0.2 if outcome == "timed_out" else 60)
     await rig.service.cycle()
     await eventually_idle(rig.service)
     await rig.service.cycle()
@@ -74,7 +76,7 @@ async def test_a_failed_refit_is_counted_and_retried_while_the_last_model_serves
     await rig.cycle_at(rig.now + 20 * SECOND)
     await eventually_idle(rig.service)
     assert 'loadsel_refits_total{outcome="done"} 1.0' in await rig.page()
-    assert rig.service.engine.forecaster.model is refitted
+    assert rig.service.advisor.forecaster.model is refitted
 
 
 async def test_a_refit_that_fails_within_the_daemon_is_counted_too(aiohttp_client, monkeypatch):
@@ -84,10 +86,10 @@ async def test_a_refit_that_fails_within_the_daemon_is_counted_too(aiohttp_clien
         attempts.extend(job)
         raise MemoryError
 
-    rig.service.engine.refit_job = out_of_memory
+    rig.service.advisor.refit_job = out_of_memory
     await rig.service.cycle()
     jobs = iter(["job"])
-    rig.service.engine.refit_job = lambda: next(jobs, None)
+    rig.service.advisor.refit_job = lambda: next(jobs, None)
     monkeypatch.setattr(service, "refit_in_worker", out_of_memory)
     for _ in range(2):
         await rig.cycle_at(rig.now + 20 * SECOND)
@@ -116,7 +118,7 @@ async def test_a_failing_feed_is_restarted(aiohttp_client, monkeypatch):
 async def test_a_failing_cycle_leaves_the_last_advice_and_says_it_is_not_ready(aiohttp_client, monkeypatch):
     rig = await Rig(aiohttp_client).start()
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(rig.service.engine, "cycle", lambda now: 1 / 0)
+        patch.setattr(rig.service.advisor, "cycle", lambda now: 1 / 0)
         await rig.service.cycle()
     assert [(await rig.client.get(path)).status for path in ("/readyz", "/healthz", "/v1/actions")] == [
         503,

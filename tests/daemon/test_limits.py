@@ -14,10 +14,11 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from loadsel.errors import InputError, LimitError
-from loadsel.telemetry import limits
+from loadsel.telemetry import validation as limits
 from loadsel.telemetry.batch import make_batch
 from loadsel.times import DAY, HOUR, MINUTE, SECOND
-from loadsel_daemon import deliveries, handling
+from loadsel_daemon.http import requests as handling
+from loadsel_daemon.ingest import queue as deliveries
 from tests.daemon.rig import Rig, row
 from tests.support import MONDAY, arrow_stream, readings
 
@@ -95,7 +96,7 @@ BODIES = {
 
 @pytest.mark.parametrize("name", BODIES)
 async def test_a_body_past_a_limit_is_refused_and_counted(rig, monkeypatch, name):
-    monkeypatch.setattr(limits, "LARGEST_BODY", 1 << 20)
+    monkeypatch.setattr(limits, "MAX_BODY", 1 << 20)
     body, encoding, status, reason = BODIES[name]
     await assert_refused(rig, await rig.post(body(), headers={"Content-Encoding": encoding}), status, reason)
     assert (await rig.history()).num_rows == 0
@@ -148,8 +149,8 @@ async def test_rows_that_come_together_each_get_their_own_answer(rig):
 
 
 async def test_small_requests_get_503_while_the_engine_is_stuck(rig, monkeypatch):
-    monkeypatch.setattr(deliveries, "MOST_WAITING", 4)
-    stuck = rig.service.on_engine((freed := threading.Event()).wait, 60)
+    monkeypatch.setattr(deliveries, "MAX_WAITING", 4)
+    stuck = rig.service.on_advisor((freed := threading.Event()).wait, 60)
     posts = [asyncio.create_task(rig.post(row(MONDAY, f"s{n}", players=n))) for n in range(12)]
     refused = [(await post).status for post in islice(asyncio.as_completed(posts), 7)]
     freed.set()
@@ -157,7 +158,7 @@ async def test_small_requests_get_503_while_the_engine_is_stuck(rig, monkeypatch
     assert refused == [503] * 7 and len(await rig.column()) == 5
 
 
-@pytest.mark.parametrize(("module", "limit"), [(handling, "MOST_HELD"), (deliveries, "MOST_WAITING")])
+@pytest.mark.parametrize(("module", "limit"), [(handling, "MAX_HELD"), (deliveries, "MAX_WAITING")])
 async def test_overload_gives_503_and_passes(rig, monkeypatch, module, limit):
     with monkeypatch.context() as patch:
         patch.setattr(module, limit, -1)

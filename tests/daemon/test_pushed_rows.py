@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from loadsel.errors import InputError
 from loadsel.telemetry.rows import batch_from_rows
-from loadsel_adapters import pushed_json
-from loadsel_adapters.pushed_rows import read_pushed_rows
+from loadsel_adapters.push import rows as pushed_json
+from loadsel_adapters.push.rows import read_pushed_rows
 from tests.support import MONDAY, arrow_stream, settings
 
 SETTINGS = settings()

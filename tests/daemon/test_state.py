@@ -9,14 +9,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from loadsel.engine import Engine
+from loadsel.advisor import Advisor
 from loadsel.errors import InputError
-from loadsel.telemetry.planes import LAST, LOAD
+from loadsel.telemetry.metric_names import LAST, LOAD
 from loadsel.times import DAY, HOUR, MINUTE, SECOND
-from loadsel_adapters.state_file import read_state, write_state
+from loadsel_adapters.storage.state_file import read_state, write_state
 from loadsel_daemon.config import Config
 from loadsel_daemon.service import Service
-from loadsel_daemon.state.store import Store
+from loadsel_daemon.state.store import StateStore
 from tests.daemon.rig import Rig, row
 from tests.support import MONDAY, eventually, settings
 
@@ -39,10 +39,10 @@ async def live(rig, minutes, servers="ab", base=0):
         await rig.cycle_at(end + GRACE)
 
 
-def held(rig, name, plane=LOAD, steps=5):
-    buffer = rig.service.engine.buffer
-    slot = (buffer.roster.servers | buffer.roster.pools)[name]
-    return buffer.grid.read(plane, np.array(slot), MONDAY // MINUTE + 1 + np.arange(steps)).tolist()
+def held(rig, name, matrix=LOAD, steps=5):
+    buffer = rig.service.advisor.buffer
+    slot = (buffer.index.servers | buffer.index.pools)[name]
+    return buffer.matrices.read(matrix, np.array(slot), MONDAY // MINUTE + 1 + np.arange(steps)).tolist()
 
 
 async def test_history_and_advice_survive_a_restart_with_no_new_samples(rig):
@@ -73,7 +73,7 @@ async def test_an_open_step_and_a_counter_carry_on_across_a_checkpoint_and_a_res
 
 async def test_the_model_and_the_operators_pause_survive(rig):
     await live(rig, 2)
-    forecaster = rig.service.engine.forecaster
+    forecaster = rig.service.advisor.forecaster
     forecaster.model = replace(forecaster.model, fitted_at=MONDAY)
     assert (await rig.client.put("/v1/controls/pause", json={})).ok
     paused = rig.service.snapshot.controls
@@ -116,7 +116,7 @@ async def test_another_step_is_refused_and_nothing_is_lost(rig):
 
 async def test_a_second_daemon_and_a_later_format_are_refused(rig):
     with pytest.raises(InputError, match="another loadsel"):
-        Store(rig.folder, settings(step="1m"))
+        StateStore(rig.folder, settings(step="1m"))
     (rig.folder / "format.json").write_text(json.dumps({"version": 99}))
     with pytest.raises(InputError, match="has format 99"):
         await rig.start()
@@ -127,7 +127,7 @@ async def test_history_keeps_servers_that_memory_has_forgotten(rig):
     for _ in range(4):
         await rig.cycle_at(rig.now + HOUR)
         await live(rig, 1, "a")
-    assert set(rig.service.engine.buffer.roster.servers) == {"a"}
+    assert set(rig.service.advisor.buffer.index.servers) == {"a"}
     assert 'server="b"' not in await rig.page()
     assert (await rig.column("server")).count("b") == 2
     assert (await rig.history("?last=30m")).num_rows == 1
@@ -224,14 +224,14 @@ async def test_a_sample_that_could_not_be_synced_is_not_acknowledged(rig, monkey
 
 
 async def test_a_record_that_the_engine_rejects_does_not_cost_the_rest_of_its_log(rig, monkeypatch):
-    ingest = Engine.ingest
+    ingest = Advisor.ingest
 
-    def choking(engine, batch):
+    def choking(advisor, batch):
         if "bad" in batch["server"].to_pylist():
             raise KeyError("bug")
-        ingest(engine, batch)
+        ingest(advisor, batch)
 
-    monkeypatch.setattr(Engine, "ingest", choking)
+    monkeypatch.setattr(Advisor, "ingest", choking)
     answers = [await rig.post([row(rig.now, name, players=1)]) for name in ("a", "bad", "c")]
     assert [answer.status for answer in answers] == [204, 500, 204]
     assert await (await rig.start()).column("server") == ["a", "c"]
@@ -258,7 +258,7 @@ async def test_odd_names_come_back_from_disk(rig):
 
 async def test_advice_is_ready_before_the_first_checkpoint_which_follows_by_itself(tmp_path):
     config = Config.checked({})
-    with closing(Store(tmp_path, config)) as store:
+    with closing(StateStore(tmp_path, config)) as store:
         service = Service(config, store=store)
         async with service.scheduled():
             assert service.is_ready and not (tmp_path / "buffer.zip").exists()
@@ -296,6 +296,6 @@ async def test_a_backfill_cut_within_steps_equals_one_sent_whole(rig, order):
         await rig.cycle_at(rig.now + MINUTE)
         await rig.start()
     assert await rig.column() == [1.5 + 4 * step for step in range(10)]
-    buffer = rig.service.engine.buffer
+    buffer = rig.service.advisor.buffer
     steps = times[3::4] // MINUTE
-    assert buffer.demand(np.array(buffer.roster.pools["default"]), steps).tolist() == await rig.column()
+    assert buffer.demand(np.array(buffer.index.pools["default"]), steps).tolist() == await rig.column()

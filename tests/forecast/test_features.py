@@ -6,14 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from loadsel.forecast.cells import middle
-from loadsel.forecast.clock import Clock
-from loadsel.forecast.features import describe
+from loadsel.arrays import trimmed_mean
+from loadsel.forecast.features import build_features
+from loadsel.forecast.features.autoregression import AutoregressionCache
+from loadsel.forecast.features.history_reader import Clock, HistoryReader
 from loadsel.forecast.model import Model
-from loadsel.forecast.past import Past
-from loadsel.forecast.prior.__main__ import made_up_examples
-from loadsel.forecast.prior.pools import made_up_past
-from loadsel.forecast.rhythms import Rhythms
+from loadsel.forecast.pretrained.__main__ import made_up_examples, made_up_history
 from loadsel.times import MINUTE
 
 HORIZONS = np.array([1, 5, 30])
@@ -22,30 +20,34 @@ NO_SIGNALS = np.empty((0, 1), np.float32)
 
 def one_row(seed):
     random = np.random.default_rng(seed)
-    past, known = made_up_past(random)
+    reader, known = made_up_history(random)
     slots, origins = random.choice(np.argwhere(known), 1).T
-    return past, slots, origins
+    return reader, slots, origins
 
 
 @settings(max_examples=20)
 @given(st.integers(0, 10**6))
 def test_features_never_read_past_their_origin(seed):
-    past, slots, origins = one_row(seed)
+    reader, slots, origins = one_row(seed)
 
     def cut_off(read):
         return lambda s, steps: np.where(steps <= origins[0], read(s, steps), np.float32(1e9))
 
-    altered = Past(cut_off(past.read), past.clock, past.pool_of, cut_off(past.phase), cut_off(past.lead))
-    whole, cut = (describe(each, slots, origins, HORIZONS) for each in (past, altered))
+    altered = HistoryReader(
+        cut_off(reader.read), reader.clock, reader.pool_of, cut_off(reader.phase), cut_off(reader.lead)
+    )
+    whole, cut = (build_features(each, slots, origins, HORIZONS) for each in (reader, altered))
     np.testing.assert_array_equal(whole.inputs, cut.inputs)
 
 
 @settings(max_examples=20)
 @given(st.integers(0, 10**6), st.sampled_from([1e-9, 1, 1e11]))
 def test_forecasts_are_finite_and_not_negative_in_any_unit(seed, unit):
-    past, slots, origins = one_row(seed)
-    scaled = Past(lambda s, steps: past.read(s, steps) * np.float32(unit), past.clock, past.pool_of)
-    forecast = np.array(Model().predict(describe(scaled, slots, origins, HORIZONS), NO_SIGNALS))
+    reader, slots, origins = one_row(seed)
+    scaled = HistoryReader(
+        lambda s, steps: reader.read(s, steps) * np.float32(unit), reader.clock, reader.pool_of
+    )
+    forecast = np.array(Model().predict(build_features(scaled, slots, origins, HORIZONS), NO_SIGNALS))
     assert np.isfinite(forecast).all()
     assert (forecast >= 0).all()
 
@@ -53,7 +55,7 @@ def test_forecasts_are_finite_and_not_negative_in_any_unit(seed, unit):
 def test_the_shipped_prior_fits_the_features_and_beats_the_last_value_on_fresh_made_up_load():
     random, ratios = np.random.default_rng(99), []
     for examples in (made_up_examples(random) for _ in range(25)):
-        median, _ = Model().network.predict(examples.inputs, examples.anchors)
+        median, _ = Model().network.predict(examples.inputs, examples.base_forecasts)
         errors = [
             examples.weight @ np.abs(miss) + 1e-9 for miss in (examples.change - median, examples.change)
         ]
@@ -67,10 +69,10 @@ def test_a_series_own_period_is_found(period):
     load = (10 * (steps % period == 0) + np.random.default_rng(0).normal(20, 1, len(steps))).astype(
         np.float32
     )
-    rhythm = Rhythms().at(
+    autoregression = AutoregressionCache().at(
         lambda slots, at: load[at + 0 * slots], np.array([0]), np.array([1999]), np.array([0])
     )
-    assert rhythm.period[0] % period == 0
+    assert autoregression.period[0] % period == 0
 
 
 @pytest.mark.parametrize(("day", "hours"), [("2026-03-29", 23), ("2026-10-25", 25), ("2026-07-01", 24)])
@@ -82,4 +84,4 @@ def test_a_day_follows_the_local_clock(day, hours):
 
 def test_the_middle_ignores_outliers_and_gaps():
     columns = np.array([[1, 2, 3, 4, 5, 6, 900], [np.nan] * 6 + [8], [np.nan] * 7]).T
-    np.testing.assert_array_equal(middle(columns), [4, 8, np.nan])
+    np.testing.assert_array_equal(trimmed_mean(columns), [4, 8, np.nan])

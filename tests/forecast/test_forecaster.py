@@ -5,14 +5,13 @@ import pandas as pd
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from loadsel.engine import Engine
+from loadsel.advisor import Advisor
 from loadsel.forecast.model import Model
 from loadsel.forecast.network import Network
-from loadsel.forecast.refit import refit
+from loadsel.forecast.training import refit
 from loadsel.telemetry.batch import make_batch
 from loadsel.times import DAY, HOUR, MINUTE, format_time
-from loadsel_adapters.forecast_output import features_json, forecasts_json
-from loadsel_adapters.metrics_page import metrics_page
+from loadsel_adapters.export.metrics import features_json, forecasts_json, metrics_page
 from tests.support import MONDAY, series, settings
 
 STEP = 15 * MINUTE
@@ -26,17 +25,17 @@ def evenings(days, seed=0):
     return np.rint(shape * np.random.default_rng(seed).normal(1, 0.02, len(steps)))
 
 
-def engine_with(*batches, **values):
-    engine = Engine(settings(**{"step": "15m", "horizon": ["1h"]} | values))
+def advisor_with(*batches, **values):
+    advisor = Advisor(settings(**{"step": "15m", "horizon": ["1h"]} | values))
     for batch in batches:
-        engine.ingest(batch)
-    return engine
+        advisor.ingest(batch)
+    return advisor
 
 
 def forecast(load, *batches, start=MONDAY, **values):
     """The prior's median and bound for the first server, an hour after the last reading."""
-    engine = engine_with(series(load, STEP, start=start), *batches, **values)
-    servers = engine.cycle(start + len(load) * STEP + MINUTE).outlook.servers
+    advisor = advisor_with(series(load, STEP, start=start), *batches, **values)
+    servers = advisor.cycle(start + len(load) * STEP + MINUTE).forecasts.servers
     return servers.median[0, 0], servers.upper[0, 0]
 
 
@@ -132,22 +131,22 @@ def fitted():
         }
         metrics |= {f"noise_{n}": random.normal(size=steps) for n in range(20)}
         batches += [series(values, STEP, server, metric) for metric, values in metrics.items()]
-    engine, now = engine_with(*batches, horizon=["30m"]), MONDAY + (steps - 3 * PER_DAY) * STEP + MINUTE
-    engine.cycle(now)
-    job = engine.refit_job()
-    engine.adopt(refit(job))
-    return engine, job, engine.cycle(now + 3 * DAY)  # so it is scored on days that it was not fitted on
+    advisor, now = advisor_with(*batches, horizon=["30m"]), MONDAY + (steps - 3 * PER_DAY) * STEP + MINUTE
+    advisor.cycle(now)
+    job = advisor.refit_job()
+    advisor.adopt(refit(job))
+    return advisor, job, advisor.cycle(now + 3 * DAY)  # so it is scored on days that it was not fitted on
 
 
 def test_a_leading_signal_is_found_among_noise_and_lowers_the_error(fitted):
-    engine, _, snapshot = fitted
+    advisor, _, snapshot = fitted
     best = features_json(snapshot)["features"][0]
     assert (best["metric"], best["stability"]) == ("launcher", 1)
     assert best["lead"] in ("15m", "30m")
-    assert sum(signal.metric != "launcher" for signal in engine.forecaster.model.signals) <= 3
+    assert sum(signal.metric != "launcher" for signal in advisor.forecaster.model.signals) <= 3
     errors = forecasts_json(snapshot)["accuracy"]["30m"]["errors"]
     assert errors["model"] < 0.8 * errors["last_value"]
-    of_pool = snapshot.outlook.pools.accuracy.errors
+    of_pool = snapshot.forecasts.pools.accuracy.errors
     assert of_pool["model"][1] < 0.9 * of_pool["last_value"][1]
 
 
@@ -165,8 +164,8 @@ def test_accuracy_and_the_model_are_exported(fitted):
 
 
 def test_a_model_that_tests_worse_does_not_replace_the_old(fitted, monkeypatch):
-    engine, job, _ = fitted
-    good = replace(engine.forecaster.model, fitted_at=job.now - 2 * DAY)
+    advisor, job, _ = fitted
+    good = replace(advisor.forecaster.model, fitted_at=job.now - 2 * DAY)
     monkeypatch.setattr(Network, "trained", lambda self, *_, **__: Network([-layer for layer in self.layers]))
     model = refit(replace(job, previous=good))
     assert model.network is good.network
@@ -181,17 +180,17 @@ def test_a_stored_model_of_other_features_is_refused(fitted):
 
 
 def test_forecasts_go_on_as_servers_and_metrics_come_go_and_freeze():
-    engine, random = engine_with(step="1h", horizon=["1h", "24h"]), np.random.default_rng(0)
+    advisor, random = advisor_with(step="1h", horizon=["1h", "24h"]), np.random.default_rng(0)
     for hour in range(1, 70):
         servers = [f"s{n}" for n in range(hour // 10, hour // 10 + 3) if random.random() < 0.9]
         for metric in ("players", f"signal_{hour // 25}"):
             values = random.poisson(30, len(servers)) * (hour < 50) * 1e9 ** (hour == 30)
-            engine.ingest(make_batch(server=servers, metric=metric, time=MONDAY + hour * HOUR, value=values))
-        outlook = engine.cycle(MONDAY + hour * HOUR + MINUTE).outlook
-        for made in (outlook.servers, outlook.pools):
+            advisor.ingest(make_batch(server=servers, metric=metric, time=MONDAY + hour * HOUR, value=values))
+        forecasts = advisor.cycle(MONDAY + hour * HOUR + MINUTE).forecasts
+        for made in (forecasts.servers, forecasts.pools):
             assert np.isfinite(made.upper).all()
             assert ((made.median >= 0) & (made.median <= made.upper)).all()
-        assert len(outlook.servers.slots) >= len(servers)
-        if job := engine.refit_job():
-            engine.adopt(refit(job))
-    assert engine.forecaster.model.fitted_at
+        assert len(forecasts.servers.slots) >= len(servers)
+        if job := advisor.refit_job():
+            advisor.adopt(refit(job))
+    assert advisor.forecaster.model.fitted_at

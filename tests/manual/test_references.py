@@ -7,9 +7,9 @@ import click
 import pytest
 
 from loadsel.settings import Event
-from loadsel_daemon.api import build_app
 from loadsel_daemon.cli import COMMANDS, loadsel
 from loadsel_daemon.config import Config
+from loadsel_daemon.http.app import build_app
 from loadsel_daemon.service import Service
 from tests.manual.pages import PAGES, ROOT, anchors, blocks, commands, prose, spans, words
 

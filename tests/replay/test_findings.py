@@ -9,15 +9,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loadsel.replay.alerts import score_alerts
-from loadsel.replay.closed_loop import Simulation, simulate
-from loadsel.replay.closed_loop.balancing import Balancing, compare_balancing
-from loadsel.replay.closed_loop.players import Demand, Players, demand_of
-from loadsel.replay.closed_loop.scaling import compare_scaling
+from loadsel.replay.backtest import Simulation, findings_of, simulate
 from loadsel.replay.driver import replay
-from loadsel.replay.findings import findings_of
+from loadsel.replay.scores import score_alerts
 from loadsel.report.replay import replay_report
 from loadsel.simulation import SimulatedFleet
+from loadsel.simulation.balancing import Balancing, compare_balancing
+from loadsel.simulation.players import Demand, Players, demand_of
+from loadsel.simulation.scaling import compare_scaling
 from loadsel.telemetry.batch import make_batch
 from loadsel.telemetry.rows import batch_from_rows
 from loadsel.times import DAY, HOUR, MINUTE

@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from loadsel.times import HOUR, MINUTE, SECOND
-from loadsel_daemon.commands.replay import command
+from loadsel_daemon.cli.replay import command
 from tests.support import MONDAY
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from playwright.async_api import async_playwright, expect
 
-from loadsel.engine import Engine
+from loadsel.advisor import Advisor
 from loadsel.report.overview import Overview
 from loadsel.report.status import status_page
 from loadsel.telemetry.batch import make_batch
@@ -23,11 +23,11 @@ expect.set_options(timeout=60_000)  # it only stops a hang
 
 
 def page_of(batches, now=MONDAY + 10_000, **values):
-    engine = Engine(settings(**values))
+    advisor = Advisor(settings(**values))
     for batch in batches:
-        engine.ingest(batch)
-    snapshot = engine.cycle(now)
-    return snapshot, status_page(snapshot, engine.settings)
+        advisor.ingest(batch)
+    snapshot = advisor.cycle(now)
+    return snapshot, status_page(snapshot, advisor.settings)
 
 
 def headline(page):
@@ -99,7 +99,7 @@ def test_the_page_stays_small_for_a_large_fleet_in_trouble():
 
 async def test_readers_share_one_rendering_and_never_need_the_engine(aiohttp_client, monkeypatch):
     rig = await Rig(aiohttp_client).start()
-    monkeypatch.setattr(rig.service, "on_engine", None)
+    monkeypatch.setattr(rig.service, "on_advisor", None)
     first = await (await rig.client.get("/")).text()
     monkeypatch.setattr("loadsel.report.status.status_page", None)
     assert await (await rig.client.get("/")).text() == first
@@ -109,7 +109,7 @@ async def test_readers_share_one_rendering_and_never_need_the_engine(aiohttp_cli
 async def test_a_failed_cycle_is_admitted(aiohttp_client, monkeypatch):
     rig = await Rig(aiohttp_client).start()
     assert "last cycle failed" not in await (await rig.client.get("/")).text()
-    monkeypatch.setattr(rig.service.engine, "cycle", None)
+    monkeypatch.setattr(rig.service.advisor, "cycle", None)
     with pytest.raises(TypeError):
         await rig.cycle_at(MONDAY + MINUTE)
     assert "last cycle failed" in await (await rig.client.get("/")).text()

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from loadsel.forecast.choice import SELECTORS, choose
+from loadsel.forecast.training import SELECTORS, select_features
 
 
 def telemetry(rows=3000, columns=30, seed=0):
@@ -19,7 +19,7 @@ def telemetry(rows=3000, columns=30, seed=0):
 @pytest.mark.parametrize("selector", [name for name in SELECTORS if name != "all"])
 def test_every_selector_puts_the_signals_first_and_the_constant_last(selector):
     names, x, y = telemetry()
-    choice = choose(selector, names, x, y, gap=10, memory={}, seed=0)
+    choice = select_features(selector, names, x, y, gap=10, memory={}, seed=0)
     assert set(choice.order[:2]) == {4, 9} and choice.order[-1] == 0
     assert sorted(choice.order) == list(range(30))
     assert 2 <= choice.kept < 30
@@ -27,11 +27,13 @@ def test_every_selector_puts_the_signals_first_and_the_constant_last(selector):
 
 
 def test_all_keeps_everything():
-    assert choose("all", *telemetry(), gap=0, memory={}, seed=0).kept == 30
+    assert select_features("all", *telemetry(), gap=0, memory={}, seed=0).kept == 30
 
 
 def test_noise_is_left_out_and_a_seed_repeats():
-    first, second = (choose("td-svm-rfe", *telemetry(columns=200), gap=10, memory={}, seed=3) for _ in "12")
+    first, second = (
+        select_features("td-svm-rfe", *telemetry(columns=200), gap=10, memory={}, seed=3) for _ in "12"
+    )
     assert first.kept == 2
     assert np.array_equal(first.importance, second.importance)
 
@@ -42,15 +44,17 @@ def test_columns_that_merely_drift_are_left_out(seed):
     x = lfilter([1], [1, -0.98], random.normal(size=(8000, 200)), axis=0)
     x[:, :2] = random.normal(size=(8000, 2))
     y = 0.4 * x[:, 0] + 0.3 * x[:, 1] + lfilter([1], [1, -0.7], random.normal(size=8000))
-    choice = choose("td-svm-rfe", list(map(str, range(200))), x, y, gap=20, memory={}, seed=seed)
+    choice = select_features("td-svm-rfe", list(map(str, range(200))), x, y, gap=20, memory={}, seed=seed)
     assert sorted(choice.order[: choice.kept]) == [0, 1]
 
 
 def test_memory_is_plain_data_that_follows_the_features():
     names, x, y = telemetry()
-    memory = choose("td-svm-rfe", names, x, y, gap=10, memory={}, seed=0).memory
+    memory = select_features("td-svm-rfe", names, x, y, gap=10, memory={}, seed=0).memory
     stored = json.loads(json.dumps(memory, default=np.ndarray.tolist))
-    later = choose("td-svm-rfe", [*names[1:10], "new"], x[:, 1:11], y, gap=10, memory=stored, seed=0).memory
+    later = select_features(
+        "td-svm-rfe", [*names[1:10], "new"], x[:, 1:11], y, gap=10, memory=stored, seed=0
+    ).memory
     assert set(later["log_scales"]) == {*names[1:10], "new"}
     assert later["episodes"] == 2 * memory["episodes"]
 
@@ -59,7 +63,7 @@ def test_memory_is_plain_data_that_follows_the_features():
 def test_an_idle_fleet_and_a_young_history_still_get_a_choice(selector):
     names, x, y = telemetry(rows=32, columns=40)
     for columns, target in [(x, y), (x, 0 * y), (0 * x, y)]:
-        choice = choose(selector, names, columns, target, gap=100, memory={}, seed=0)
+        choice = select_features(selector, names, columns, target, gap=100, memory={}, seed=0)
         assert choice.kept >= 1 and choice.importance[choice.order[: choice.kept]].sum() > 0
 
 

@@ -11,14 +11,14 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from loadsel.errors import InputError
 from loadsel.selection import ConsensusNMF, PCALogistic
-from loadsel.selection.base import task_of
-from loadsel.selection.methods import METHODS
+from loadsel.selection._base import task_of
+from loadsel.selection.methods import SELECTION_METHODS
 
-every_method = pytest.mark.parametrize("method", METHODS)
+every_method = pytest.mark.parametrize("method", SELECTION_METHODS)
 
 
 def build(method, count=None, **wishes):
-    return METHODS[method].build(n_features_to_select=count, random_state=0, **wishes)
+    return SELECTION_METHODS[method].build(n_features_to_select=count, random_state=0, **wishes)
 
 
 def planted(classes=2, rows=120, columns=40):

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from scipy.stats import entropy
 
 from loadsel.selection import CMIM, FCBF, IGRFE, MIFS, MRMR, PGVNS
-from loadsel.selection.binning import binned
-from loadsel.selection.information import Information
+from loadsel.selection._information.binning import binned
+from loadsel.selection._information.entropy import Information
 
 
 def h(*columns):

@@ -6,8 +6,8 @@ import pytest
 from click.testing import CliRunner
 
 from loadsel.errors import InputError
-from loadsel.selection.methods import METHODS
-from loadsel_daemon.commands.select import command
+from loadsel.selection.methods import SELECTION_METHODS
+from loadsel_daemon.cli.select import command
 
 
 @pytest.fixture
@@ -29,14 +29,14 @@ def select(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", SELECTION_METHODS)
 def test_every_method_ranks_every_column(select, frame, method):
     result = select(frame, "--target=slow", "--ignore=tick", f"--method={method}", "-k2", "--json")
     assert result["task"] == "classification" and result["selected"][0] == "bytes"
     assert [row["selected"] for row in result["ranking"]] == [True] * 2 + [False] * 4
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", SELECTION_METHODS)
 def test_noise_in_large_units_does_not_win(select, frame, method):
     frame = frame.assign(bytes=frame["bytes"] / 1e6, c=frame["c"] * 1e9)
     result = select(frame, "--target=slow", "--ignore=tick", f"--method={method}", "-k1", "--json")

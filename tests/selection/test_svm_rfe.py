@@ -3,7 +3,8 @@ import pytest
 from sklearn.feature_selection import RFE
 from sklearn.svm import SVC, LinearSVR
 
-from loadsel.selection import SVMRFE, label_elimination
+from loadsel.selection import SVMRFE
+from loadsel.selection import _svm as label_elimination
 
 
 def problem(seed, rows, columns):
@@ -39,7 +40,7 @@ def test_a_quantity_ranks_as_in_scikit_learn(rows, columns, step):
 def test_too_many_rows_for_a_gram_matrix_give_the_same_ranking(monkeypatch):
     x, y = problem(0, 40, 30)
     expected = SVMRFE(2, tol=1e-8).fit(x, classes(y, 2)).order_
-    monkeypatch.setattr(label_elimination, "MOST_GRAM_CELLS", 0)
+    monkeypatch.setattr(label_elimination, "MAX_GRAM_CELLS", 0)
     assert SVMRFE(2, tol=1e-8).fit(x, classes(y, 2)).order_.tolist() == expected.tolist()
 
 

@@ -8,9 +8,9 @@ from sklearn.svm import LinearSVC
 
 from loadsel.errors import InputError
 from loadsel.selection import TDSVMRFE
-from loadsel.selection.sampling import one_against_rest
-from loadsel.selection.td import splits
-from loadsel.selection.td.agent import Agent
+from loadsel.selection._arrays import one_against_rest
+from loadsel.selection._td import splits
+from loadsel.selection._td.agent import Agent
 
 
 def signals(rows=2000, columns=60):

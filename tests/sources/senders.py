@@ -14,14 +14,14 @@ import cramjam
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 
 from loadsel.times import SECOND
-from loadsel_adapters.live import influx, otlp
-from loadsel_adapters.live.polling import Answer
-from loadsel_adapters.live.range_results import histories_in
-from loadsel_adapters.live.remote_write import V1, V2, RemoteWrite
-from loadsel_adapters.live.scraping import Scraper
-from loadsel_adapters.live.settings import SourceSettings, Target
-from loadsel_adapters.mapping.mapper import COMPLETE, MARKED, UNMARKED, Mapper, Mapping
-from loadsel_adapters.mapping.series import Push, readings_of
+from loadsel_adapters.pull.polling import Answer
+from loadsel_adapters.pull.range_results import histories_in
+from loadsel_adapters.pull.scraping import Scraper
+from loadsel_adapters.pull.settings import SourceSettings, Target
+from loadsel_adapters.push import influx, otlp
+from loadsel_adapters.push.remote_write import V1, V2, RemoteWrite
+from loadsel_adapters.relabel.mapper import COMPLETE, MARKED, UNMARKED, Mapper, Mapping
+from loadsel_adapters.relabel.series import Push, readings_of
 from tests.support import MONDAY, eventually
 
 STALE = struct.unpack("<d", struct.pack("<Q", 0x7FF0000000000002))[0]

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from loadsel.telemetry.batch import SCHEMA
-from loadsel.telemetry.buffer import Buffer
-from loadsel.telemetry.planes import LOAD
+from loadsel.telemetry.metric_names import LOAD
+from loadsel.telemetry.store import TelemetryStore
 from loadsel.times import step_of
-from loadsel_adapters.mapping.routing import NO_SERVER
+from loadsel_adapters.relabel.routing import NO_SERVER
 from tests.sources.senders import Sample, Source, tick
 
 pytestmark = pytest.mark.parametrize("kind", Source.KINDS)
@@ -113,18 +113,18 @@ def test_a_proxy_is_a_signal_of_each_pool_and_never_load(kind):
     fleet = [("proxy-1", "edge", 12 * 10 + 30 * 50)]
     fleet += [(f"lobby-{n}", "lobby", 10) for n in range(12)] + [(f"game-{n}", "game", 50) for n in range(30)]
     source = Source(kind)
-    buffer, step = Buffer(source.settings), step_of(tick(1), source.settings.step)
+    buffer, step = TelemetryStore(source.settings), step_of(tick(1), source.settings.step)
     buffer.add(
         source.send([Sample("players", {"server": s, "pool": p}, tick(1), v) for s, p, v in fleet]).batch
     )
-    buffer.fold(step)
-    assert len(buffer.roster.servers) == 42
-    assert "proxy-1" not in buffer.roster.servers
+    buffer.downsample(step)
+    assert len(buffer.index.servers) == 42
+    assert "proxy-1" not in buffer.index.servers
 
     def by_pool(metric):
         cells = {
-            name: buffer.grid.read(metric, *np.array([[slot], [step]]))
-            for name, slot in buffer.roster.pools.items()
+            name: buffer.matrices.read(metric, *np.array([[slot], [step]]))
+            for name, slot in buffer.index.pools.items()
         }
         return {name: cell.item() for name, cell in cells.items()}
 

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from loadsel.errors import InputError
 from loadsel.telemetry.batch import make_batch
-from loadsel_adapters.live.remote_write import V2
-from loadsel_adapters.mapping import catalog
-from loadsel_adapters.mapping.proxy_rows import with_proxies_as_signals
-from loadsel_adapters.mapping.rules import PRESETS, MappingSettings
+from loadsel_adapters.push.remote_write import V2
+from loadsel_adapters.relabel import catalog
+from loadsel_adapters.relabel.proxy_rows import with_proxies_as_signals
+from loadsel_adapters.relabel.rules import PRESETS, MappingSettings
 from tests.sources.senders import STALE, Sample, Source, field, snappy, tick, write_v2
 
 WRITE = "remote write 1.0"
@@ -157,7 +157,7 @@ def test_a_proxy_is_known_in_any_case():
 
 
 def test_the_catalog_has_a_hard_limit(monkeypatch):
-    monkeypatch.setattr(catalog, "MOST_SERIES", 100)
+    monkeypatch.setattr(catalog, "MAX_SERIES", 100)
     source = Source("influx")
     for number in range(20):
         source.send([Sample("players", {"server": f"{number}-{n}"}, tick(0) + number, n) for n in range(50)])

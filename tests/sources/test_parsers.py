@@ -11,12 +11,12 @@ from line_protocol_parser import parse_line
 from prometheus_client.parser import text_string_to_metric_families
 
 from loadsel.errors import InputError, TooLargeError
-from loadsel_adapters.live import influx, otlp
-from loadsel_adapters.live.exposition import parse_key, parse_pages
-from loadsel_adapters.live.messages import MESSAGES
-from loadsel_adapters.live.remote_write import V1, V2
-from loadsel_adapters.mapping.lookup import Rows
-from loadsel_adapters.mapping.series import Push
+from loadsel_adapters.pull.exposition import parse_key, parse_pages
+from loadsel_adapters.push import influx, otlp
+from loadsel_adapters.push.messages import MESSAGES
+from loadsel_adapters.push.remote_write import V1, V2
+from loadsel_adapters.relabel.catalog import Rows
+from loadsel_adapters.relabel.series import Push
 from tests.sources import senders
 from tests.sources.senders import (
     Sample,

@@ -6,11 +6,11 @@ from urllib.parse import parse_qs
 import numpy as np
 
 from loadsel.times import HOUR, MINUTE, SECOND
-from loadsel_adapters.live.fetching import open_session
-from loadsel_adapters.live.prometheus import Prometheus, selectors
-from loadsel_adapters.mapping.mapper import Mapping
+from loadsel_adapters.pull.polling import open_session
+from loadsel_adapters.pull.prometheus import Prometheus, selectors
+from loadsel_adapters.relabel.mapper import Mapping
 from loadsel_daemon.config import Config
-from loadsel_daemon.feeds import feeds_for
+from loadsel_daemon.ingest.pollers import feeds_for
 from loadsel_daemon.service import Service, wall_clock
 from tests.sources.senders import http_server
 from tests.support import MONDAY

@@ -8,10 +8,10 @@ import json
 import pyarrow.parquet as pq
 import pytest
 
-from loadsel_adapters.live.messages import MESSAGES
-from loadsel_daemon.api import build_app
+from loadsel_adapters.push.messages import MESSAGES
 from loadsel_daemon.config import Config
-from loadsel_daemon.refusals import UnavailableError
+from loadsel_daemon.errors import UnavailableError
+from loadsel_daemon.http.app import build_app
 from loadsel_daemon.service import Service
 from tests.sources.senders import Sample, influx_lines, otlp_request, tick, write_v1, write_v2
 
@@ -118,7 +118,7 @@ async def test_requests_that_come_together_each_get_their_own_answer(
     assert is_clean == [body not in faulty for body in bodies]
     assert await stored(client) == {f"s{n}": n for n in range(20)}
     assert has_faults or len(reads) < len(bodies)
-    buffer = service.engine.buffer
+    buffer = service.advisor.buffer
     assert (buffer.accepted, buffer.skipped["future"]) == (20, has_faults)
 
 

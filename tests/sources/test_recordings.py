@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from loadsel.errors import InputError
 from loadsel_adapters.files.numbers import NumberReader
 from loadsel_adapters.files.settings import FileSettings
-from loadsel_adapters.tables import read_table
-from loadsel_adapters.traces import read_recording, trace_of
+from loadsel_adapters.files.tables import read_table
+from loadsel_adapters.files.traces import read_recording, trace_of
 from tests.support import arrow_stream, loadsel
 
 T = 1_773_424_800  # 2026-03-13T18:00:00Z

@@ -10,11 +10,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loadsel.telemetry import sheets
-from loadsel.telemetry.sheets import Sheet, overlaid
+from loadsel.telemetry import blocks as sheets
+from loadsel.telemetry.blocks import Block, overlaid
 from loadsel.times import DAY, MINUTE
-from loadsel_adapters.sheet_file import SheetFile, write_sheet
-from loadsel_adapters.state_file import read_state, write_state
+from loadsel_adapters.storage.block_file import BlockFile, write_block
+from loadsel_adapters.storage.state_file import read_state, write_state
 from loadsel_daemon.state.archive import Archive
 from loadsel_daemon.state.folder import Folder
 from loadsel_daemon.state.sample_log import SampleLog
@@ -50,25 +50,25 @@ def test_damage_to_the_log_costs_only_the_records_it_touches(count, share, lengt
         assert folder.set_aside == (not (is_cut and start in ends))
 
 
-def sheet_of(first, width, servers, metric, value):
+def block_of(first, width, servers, metric, value):
     cells = {metric: np.full((len(servers), width), value, np.float32)}
     names = pa.array(sorted(servers, key=str), pa.string())
-    return Sheet(FIRST + first, FIRST + first + width, names, pa.array(["a"] * len(names)), cells)
+    return Block(FIRST + first, FIRST + first + width, names, pa.array(["a"] * len(names)), cells)
 
 
 def cells_in(all_sheets):
     return [
-        ((server, metric, sheet.first + step), value)
-        for sheet in all_sheets
-        for metric, block in sheet.metrics.items()
-        for server, values in zip(sheet.servers.to_pylist(), block.tolist(), strict=True)
+        ((server, metric, block.first + step), value)
+        for block in all_sheets
+        for metric, values in block.metrics.items()
+        for server, values in zip(block.servers.to_pylist(), values.tolist(), strict=True)
         for step, value in enumerate(values)
         if not np.isnan(value)
     ]
 
 
-SHEETS = st.builds(
-    sheet_of,
+BLOCKS = st.builds(
+    block_of,
     st.integers(0, 80),
     st.integers(1, 30),
     st.sets(st.sampled_from(["a", "b", "c", None]), min_size=1),
@@ -77,12 +77,12 @@ SHEETS = st.builds(
 )
 
 
-@given(st.lists(SHEETS, max_size=6), st.lists(SHEETS, max_size=3))
+@given(st.lists(BLOCKS, max_size=6), st.lists(BLOCKS, max_size=3))
 def test_the_archive_holds_the_last_value_of_each_cell_once(stored, newer):
     with new_folder() as folder, pytest.MonkeyPatch.context() as patch:
         patch.setattr(sheets, "USUAL_CELLS", 60)  # so that files split
-        for sheet in stored:
-            Archive(folder, MINUTE).add(sheet)
+        for block in stored:
+            Archive(folder, MINUTE).add(block)
         found = cells_in(overlaid(Archive(folder, MINUTE).sheets(), newer))
     expected = dict(cells_in([*stored, *newer]))
     assert (dict(found), len(found)) == (expected, len(expected))
@@ -92,17 +92,17 @@ def test_the_archive_keeps_its_depth_and_a_gap_does_not_count():
     day = DAY // MINUTE
     with new_folder() as folder:
         archive = Archive(folder, MINUTE)
-        archive.add(sheet_of(0, 4 * day, ["a"], "cpu", 1))
-        archive.add(sheet_of(400 * day, 1, ["a"], "cpu", 2))
+        archive.add(block_of(0, 4 * day, ["a"], "cpu", 1))
+        archive.add(block_of(400 * day, 1, ["a"], "cpu", 2))
         archive.expire(day, FIRST + 400 * day)
         assert day <= len(cells_in(archive.sheets())) < 1.5 * day
 
 
 @given(st.floats(0, 1, exclude_max=True), st.integers(0, 7))
-def test_a_flipped_bit_in_a_sheet_or_a_state_is_noticed_or_harmless(share, bit):
-    sheet = sheet_of(0, 20, ["a", "b"], "cpu", 7)
+def test_a_flipped_bit_in_a_block_or_a_state_is_noticed_or_harmless(share, bit):
+    block = block_of(0, 20, ["a", "b"], "cpu", 7)
     formats = [
-        (lambda file: write_sheet(file, sheet, MINUTE), lambda path: cells_in([SheetFile(path).read()])),
+        (lambda file: write_block(file, block, MINUTE), lambda path: cells_in([BlockFile(path).read()])),
         (lambda file: write_state(file, {"a": np.arange(99)}), lambda path: read_state(path)["a"].tolist()),
     ]
     for write, read in formats:

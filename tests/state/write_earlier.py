@@ -19,7 +19,7 @@ from loadsel.times import MINUTE, SECOND
 from loadsel_daemon.config import Config
 from loadsel_daemon.service import Service
 from loadsel_daemon.state.folder import VERSION
-from loadsel_daemon.state.store import Store
+from loadsel_daemon.state.store import StateStore
 from tests.support import MONDAY
 
 FOLDER = Path(__file__).with_name("earlier")
@@ -44,12 +44,12 @@ def rows():
 
 async def write(folder):
     config = Config.checked(SETTINGS)
-    with closing(Store(folder, config)) as store:
+    with closing(StateStore(folder, config)) as store:
         service = Service(config, lambda: NOW, store)
         await service.ingest(batch_from_rows(rows()[:-3], config))
         await service.cycle()
         await service.refitting
-        planner = service.engine.planner
+        planner = service.advisor.planner
         planner.controls = replace(planner.controls, paused=frozenset({"eu"}))
         await service.cycle()
         await service.ingest(batch_from_rows(rows()[-3:], config))

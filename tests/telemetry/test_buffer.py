@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loadsel.telemetry import unfolded
+from loadsel.telemetry import open_samples
 from loadsel.telemetry.batch import COUNTER, make_batch
-from loadsel.telemetry.buffer import Buffer
-from loadsel.telemetry.history import held_sheets, trace_of, trace_schema
-from loadsel.telemetry.planes import LOAD
-from loadsel.telemetry.sheets import overlaid
+from loadsel.telemetry.blocks import overlaid
+from loadsel.telemetry.export import held_sheets, trace_of, trace_schema
+from loadsel.telemetry.metric_names import LOAD
+from loadsel.telemetry.store import TelemetryStore
 from loadsel.times import HOUR, MINUTE, SECOND, step_of
 from tests.support import MONDAY, readings, series, settings
 
@@ -21,23 +21,23 @@ NAN = np.nan
 
 def history_of(buffer):
     """One row for each server and step that has a reading, open steps included."""
-    unfolded = buffer.preview()
-    sheets = list(overlaid(held_sheets(buffer), unfolded))
-    schema = trace_schema((name for sheet in sheets for name in sheet.metrics), buffer.settings)
-    return pa.Table.from_batches([trace_of(sheet, schema, buffer.settings) for sheet in sheets], schema)
+    open_samples = buffer.preview()
+    sheets = list(overlaid(held_sheets(buffer), open_samples))
+    schema = trace_schema((name for block in sheets for name in block.metrics), buffer.settings)
+    return pa.Table.from_batches([trace_of(block, schema, buffer.settings) for block in sheets], schema)
 
 
 def filled(*batches, steps, **values):
-    buffer = Buffer(settings(step="1m", **values))
+    buffer = TelemetryStore(settings(step="1m", **values))
     for batch in batches:
         buffer.add(batch)
-    buffer.fold(FIRST + steps - 1)
+    buffer.downsample(FIRST + steps - 1)
     return buffer
 
 
-def cells(buffer, name, steps, plane=LOAD):
-    slot = (buffer.roster.servers | buffer.roster.pools)[name]
-    return buffer.grid.read(plane, np.array(slot), FIRST + np.arange(steps)).tolist()
+def cells(buffer, name, steps, matrix=LOAD):
+    slot = (buffer.index.servers | buffer.index.pools)[name]
+    return buffer.matrices.read(matrix, np.array(slot), FIRST + np.arange(steps)).tolist()
 
 
 def close_to(values):
@@ -50,7 +50,7 @@ def test_a_cell_is_the_mean_of_its_step_with_repeats_counted_once(samples):
     expected = defaultdict(list)
     for (server, tick), value in {(s, t): v for s, t, v in samples}.items():
         expected[server, (tick - 1) // 4].append(value)
-    for server in buffer.roster.servers:
+    for server in buffer.index.servers:
         means = [np.mean(expected.get((server, step), NAN)) for step in range(5)]
         assert cells(buffer, server, 5) == close_to(means)
 
@@ -58,14 +58,14 @@ def test_a_cell_is_the_mean_of_its_step_with_repeats_counted_once(samples):
 def test_a_late_sample_fills_an_empty_cell_but_not_a_folded_one():
     buffer = filled(series([1, NAN], MINUTE), steps=2)
     buffer.add(series([7, 8], MINUTE))
-    assert buffer.fold(FIRST + 1) == FIRST + 1
+    assert buffer.downsample(FIRST + 1) == FIRST + 1
     assert cells(buffer, "a", 2) == [1, 8]
     assert buffer.skipped == {"late": 1}
 
 
 def test_old_steps_roll_out():
     buffer = filled(series(np.arange(400), MINUTE), steps=400, retention="4h")
-    held = buffer.grid.depth
+    held = buffer.matrices.depth
     assert cells(buffer, "a", 400) == close_to([NAN] * (400 - held) + list(range(400 - held, 400)))
 
 
@@ -85,7 +85,7 @@ def test_a_counter_becomes_a_rate_across_a_reset_and_a_resend():
     buffer = filled(counted(1, 47_000), counted(2, 47_120), steps=2)
     for minute, value in [(2, 47_120), (3, 66), (4, 126)]:
         buffer.add(counted(minute, value))
-    buffer.fold(FIRST + 3)
+    buffer.downsample(FIRST + 3)
     assert cells(buffer, "a", 4, "joins") == close_to([NAN, 2, NAN, 1])
 
 
@@ -96,13 +96,13 @@ def test_zones_add_up_and_show_crowding_even_when_sent_apart():
         for zone, heads in {"lair": 30, "town": 10}.items()
     ]
     buffer = filled(*zones, steps=1)
-    assert [cells(buffer, "a", 1, plane) for plane in (LOAD, "busiest_zone", "crowding")] == [
+    assert [cells(buffer, "a", 1, matrix) for matrix in (LOAD, "busiest_zone", "crowding")] == [
         [40],
         [30],
         [25],
     ]
-    buffer.latest.advance(time, len(buffer.roster))
-    slot = buffer.roster.servers["a"]
+    buffer.latest.advance(time, len(buffer.index))
+    slot = buffer.index.servers["a"]
     assert buffer.latest.value[LOAD][slot] == 40
     assert buffer.zones.names[buffer.latest.busiest_zone[slot]] == "lair"
 
@@ -123,9 +123,9 @@ def test_an_open_sample_keeps_its_server_while_the_clock_is_back():
     buffer.resume(now := MONDAY - 24 * HOUR)
     for name in "abc":
         buffer.add(readings(now := now + 2 * HOUR, **{name: 1}))
-        buffer.fold(now // MINUTE)
+        buffer.downsample(now // MINUTE)
         buffer.forget_departed(now)
-    buffer.fold(FIRST)
+    buffer.downsample(FIRST)
     assert [row["server"] for row in history_of(buffer).to_pylist() if row["players"] == 7] == ["early"]
 
 
@@ -147,8 +147,8 @@ def test_a_departed_server_is_forgotten_but_its_pool_remembers():
     buffer = filled(series([5] * 10, MINUTE), series([20] * 200, MINUTE, "b"), steps=200)
     buffer.forget_departed(MONDAY + 200 * MINUTE)
     buffer.add(readings(MONDAY + MINUTE, c=1))
-    buffer.fold(step_of(MONDAY + 4 * HOUR, MINUTE))
-    assert set(buffer.roster.servers) == {"b", "c"}
+    buffer.downsample(step_of(MONDAY + 4 * HOUR, MINUTE))
+    assert set(buffer.index.servers) == {"b", "c"}
     assert cells(buffer, "c", 2) == close_to([1, NAN])
     assert cells(buffer, "default", 2) == [25, 25]
 
@@ -169,15 +169,15 @@ def test_folding_in_groups_and_restoring_in_between_change_nothing(reports):
     batches = [readings(MONDAY + 15 * SECOND * t, metric, **{s: v}) for (s, metric, t, v), _ in reports]
     expected, buffer = history_of(filled(*batches, steps=5)), filled(steps=0)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(unfolded, "SAMPLES_AT_ONCE", 3)
-        patch.setattr(unfolded, "MOST_SMALL", 4)
+        patch.setattr(open_samples, "SAMPLES_AT_ONCE", 3)
+        patch.setattr(open_samples, "MAX_SMALL", 4)
         for batch, (_, restarts) in zip(batches, reports, strict=True):
             buffer.add(batch)
             if restarts:
-                state, buffer = buffer.state(), Buffer(buffer.settings)
+                state, buffer = buffer.state(), TelemetryStore(buffer.settings)
                 buffer.restore(state)
         assert history_of(buffer) == expected
-        buffer.fold(FIRST + 4)
+        buffer.downsample(FIRST + 4)
         assert history_of(buffer) == expected
 
 
@@ -186,8 +186,8 @@ def test_the_latest_reading_of_a_counter_is_its_rate():
     buffer = filled(
         make_batch(server="a", metric="players", time=times, value=[9000, 9050], kind=COUNTER), steps=1
     )
-    buffer.latest.advance(MONDAY + MINUTE, len(buffer.roster))
-    assert buffer.latest.value[LOAD][buffer.roster.servers["a"]] == 5
+    buffer.latest.advance(MONDAY + MINUTE, len(buffer.index))
+    assert buffer.latest.value[LOAD][buffer.index.servers["a"]] == 5
 
 
 def test_the_names_of_past_zones_and_metrics_are_let_go():
@@ -197,8 +197,8 @@ def test_the_names_of_past_zones_and_metrics_are_let_go():
         time, ones = MONDAY + hour * HOUR + MINUTE, np.ones(500)
         buffer.add(make_batch(server="a", metric="players", zone=names, time=time, value=ones))
         buffer.add(make_batch(server="a", metric=names[:20], time=time, value=ones[:20]))
-        buffer.fold(time // MINUTE)
-        buffer.latest.advance(time, len(buffer.roster))
+        buffer.downsample(time // MINUTE)
+        buffer.latest.advance(time, len(buffer.index))
         buffer.forget_departed(time)
     assert len(buffer.zones.names) <= 1500 and len(buffer.metrics.names) <= 150
     assert history_of(buffer)["23-7"].to_pylist() == [None] * 5 + [1]

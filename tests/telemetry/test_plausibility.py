@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from loadsel.telemetry.buffer import Buffer
+from loadsel.telemetry.store import TelemetryStore
 from loadsel.times import MINUTE
 from tests.balance.driving import Game, notes, weights
 from tests.support import MONDAY, readings, series, settings
@@ -11,7 +11,7 @@ CALM = {"a": 50, "b": 60, "c": 70}
 
 
 def skipped(game):
-    return game.engine.buffer.skipped["implausible_load"]
+    return game.advisor.buffer.skipped["implausible_load"]
 
 
 @pytest.mark.parametrize(
@@ -26,7 +26,7 @@ def test_a_wild_reading_does_no_more_than_a_missing_one(values, wild):
         game.play(5, **CALM)
     assert skipped(wrong) == 4
     assert [plan.desired for plan in wrong.plans] == [plan.desired for plan in missing.plans]
-    assert np.array_equal(wrong.snapshot.outlook.pools.upper, missing.snapshot.outlook.pools.upper)
+    assert np.array_equal(wrong.snapshot.forecasts.pools.upper, missing.snapshot.forecasts.pools.upper)
 
 
 def test_a_surge_and_an_overload_are_believed_at_once():
@@ -45,12 +45,12 @@ def test_a_sum_or_a_queue_may_leap_from_nothing_at_a_launch():
     assert [plan.load for plan in plans] == [400_000] * 2
 
 
-@pytest.mark.parametrize(("reading", "believed"), [(30_000, True), (2**32 - 1, False)])
-def test_a_server_that_insists_is_believed_within_reason(reading, believed):
+@pytest.mark.parametrize(("reading", "accepted"), [(30_000, True), (2**32 - 1, False)])
+def test_a_server_that_insists_is_believed_within_reason(reading, accepted):
     game = Game()
     game.play(5, **CALM)
     assert ("silent", "a") in notes(game.play(3, **CALM | {"a": reading}))
-    assert (game.play(13, **CALM | {"a": reading}).load > reading) == believed
+    assert (game.play(13, **CALM | {"a": reading}).load > reading) == accepted
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def test_a_server_that_insists_is_believed_within_reason(reading, believed):
     ],
 )
 def test_a_pools_first_readings_are_judged_by_each_other(values, loads, wild):
-    buffer = Buffer(settings(**values))
+    buffer = TelemetryStore(settings(**values))
     buffer.add(series(loads, MINUTE, metric=buffer.settings.load))
     assert buffer.skipped["implausible_load"] == wild
 
@@ -81,7 +81,7 @@ def test_history_keeps_a_doubted_reading_apart():
 def test_a_pool_that_is_empty_still_doubts(restarts):
     buffer = filled(series([0, 0], MINUTE), steps=2, capacity=100)
     if restarts:
-        state, buffer = buffer.state(), Buffer(buffer.settings)
+        state, buffer = buffer.state(), TelemetryStore(buffer.settings)
         buffer.restore(state)
     buffer.add(readings(MONDAY + 3 * MINUTE, a=65_535))
     assert buffer.skipped["implausible_load"] == 1

@@ -11,7 +11,7 @@ import rdata
 from scipy.io import savemat
 
 from loadsel.errors import InputError
-from loadsel_adapters.gene_sets import public_copies, read_gene_table, sets_in
+from loadsel_adapters.datasets import public_copies, read_gene_table, sets_in
 
 COPIES = {copy.name: copy for copy in public_copies()}
 COUNTS = b"\tN1\tN2\tT1\nlet-7a\t1\t2\t3\nlet-7b\t4\t5\t6\n"

@@ -13,8 +13,8 @@ from loadsel.validation.design import Study
 from loadsel.validation.gene_set import GeneSet
 from loadsel.validation.measures import accuracies, stability
 from loadsel.validation.study import validate
-from loadsel_adapters.gene_sets import read_gene_table
-from loadsel_daemon.commands.validate import command
+from loadsel_adapters.datasets import read_gene_table
+from loadsel_daemon.cli.validate import command
 
 
 def gene_set(name, genes=300):

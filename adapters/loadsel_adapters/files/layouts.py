@@ -19,25 +19,25 @@ import pyarrow.compute as pc
 
 from loadsel.arrays import Ints
 from loadsel.errors import InputError
-from loadsel.replay.series import split_by
+from loadsel.replay.tables import split_by
 from loadsel.telemetry.batch import CAPACITY, STATE, as_names, name_codes
 from loadsel.telemetry.rows import POOL, SERVER, TIMESTAMP, UTC_TIME, ZONE
 from loadsel_adapters.files import names
 from loadsel_adapters.files.by_server import server_legends, stacked
 from loadsel_adapters.files.settings import FileSettings
+from loadsel_adapters.files.tables import RawTable, with_numbers
 from loadsel_adapters.files.text import cell_error, is_text, note, tidy_names
 from loadsel_adapters.files.timestamps import in_utc, stamps_in
-from loadsel_adapters.live.exposition import parse_key
-from loadsel_adapters.mapping.routing import Router
-from loadsel_adapters.mapping.series import History, Series, prometheus_series
-from loadsel_adapters.tables import Cells, with_numbers
+from loadsel_adapters.pull.exposition import parse_key
+from loadsel_adapters.relabel.routing import Router
+from loadsel_adapters.relabel.series import History, Series, prometheus_series
 
 _METRIC, _VALUE = "\0metric", "\0value"  # no header can be these
-_MOST_CELLS_A_ROW = 4
+_MAX_CELLS_A_ROW = 4
 _DATE = re.compile(r"[-_ .]*20\d\d[-_.]?\d\d[-_.]?\d\d.*")
 
 
-def arrange(cells: Cells, path: Path, settings: FileSettings, unnamed: str) -> pa.Table | list[History]:
+def arrange(cells: RawTable, path: Path, settings: FileSettings, unnamed: str) -> pa.Table | list[History]:
     """`unnamed` is the metric of values that the file gives no name."""
     if not cells.table.num_rows:
         raise InputError("this has no rows of data; export it again")
@@ -197,7 +197,7 @@ def _groups(table: pa.Table, columns: list[str]) -> Ints:
         encoded = pc.dictionary_encode(table[name], null_encoding="encode").combine_chunks()
         groups *= len(encoded.dictionary)
         groups += np.asarray(encoded.indices)
-        if (count := count * len(encoded.dictionary)) > _MOST_CELLS_A_ROW * len(groups):
+        if (count := count * len(encoded.dictionary)) > _MAX_CELLS_A_ROW * len(groups):
             distinct = pc.dictionary_encode(groups)
             groups, count = np.asarray(distinct.indices).astype(np.int64), len(distinct.dictionary)
     # Numbered by first appearance. A table of every combination is far quicker than hashing them.

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field, field_validator
 
 from loadsel.settings import Name, Settings
-from loadsel_adapters.mapping.rules import MappingSettings
+from loadsel_adapters.relabel.rules import MappingSettings
 
 DateOrder = Literal["day-first", "month-first", "year-first"]
 DecimalMark = Literal["point", "comma"]

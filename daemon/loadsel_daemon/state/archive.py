@@ -13,10 +13,10 @@ from math import inf
 from pathlib import Path
 
 from loadsel.errors import InputError
-from loadsel.telemetry.history import Recall
-from loadsel.telemetry.sheets import Sheet, merged, usual_width
+from loadsel.telemetry.blocks import Block, merged, usual_width
+from loadsel.telemetry.export import BlockLoader
 from loadsel.times import SECOND, format_duration, format_time
-from loadsel_adapters.sheet_file import SheetFile, write_sheet
+from loadsel_adapters.storage.block_file import BlockFile, write_block
 from loadsel_daemon.state.folder import Folder, replacing
 
 
@@ -37,20 +37,20 @@ class Archive:
         )
         self._firsts = [time // step for time in times]
 
-    def add(self, sheet: Sheet) -> None:
-        inner = [first for first in self._firsts if sheet.first < first < sheet.end]
-        for first, end in pairwise([sheet.first, *inner, sheet.end]):
-            if part := sheet.cut(first, end):
+    def add(self, block: Block) -> None:
+        inner = [first for first in self._firsts if block.first < first < block.end]
+        for first, end in pairwise([block.first, *inner, block.end]):
+            if part := block.cut(first, end):
                 self._add_within_one_file(part)
 
-    def sheets(self, since: float = -inf) -> Iterator[Sheet]:
+    def sheets(self, since: float = -inf) -> Iterator[Block]:
         """Oldest first. Sheets may be added between one and the next."""
         position = max(0, bisect_right(self._firsts, since) - 1)
         while position < len(self._firsts):
             first = self._firsts[position]
             end = self._end_of(first)
-            if sheet := self._read(first):
-                yield sheet
+            if block := self._read(first):
+                yield block
             position = bisect_right(self._firsts, end - 1)
 
     def metrics(self) -> Iterator[list[str]]:
@@ -61,19 +61,19 @@ class Archive:
             elif first in self._firsts:
                 self._firsts.remove(first)
 
-    def recall(self, into: Recall, newest: int) -> None:
+    def recall(self, into: BlockLoader, newest: int) -> None:
         """Each file is read while the one before it is put in place, since advice is waiting."""
-        sheet = None
+        block = None
         with ThreadPoolExecutor(1) as reader:
             for first in reversed(self._firsts[: bisect_right(self._firsts, newest)]):
                 if (wanted := into.metrics_needed(self._end_of(first))) == ():
                     break
                 following = reader.submit(self._read, first, wanted)
-                if sheet:
-                    into.add(sheet)
-                sheet = following.result()
-        if sheet:
-            into.add(sheet)
+                if block:
+                    into.add(block)
+                block = following.result()
+        if block:
+            into.add(block)
 
     def expire(self, steps: int, newest: int) -> None:
         """Keep this many steps. Gaps between files do not count, so a wrong clock cannot wipe them out."""
@@ -85,30 +85,30 @@ class Archive:
                 self._firsts.remove(first)
             kept += min(end - first, widest)
 
-    def _add_within_one_file(self, sheet: Sheet) -> None:
-        first = sheet.first
+    def _add_within_one_file(self, block: Block) -> None:
+        first = block.first
         position = bisect_right(self._firsts, first)
         if position and (stored := self._read(owner := self._firsts[position - 1])):
-            series = max(stored.series, sheet.series)
+            series = max(stored.series, block.series)
             if first < max(stored.end, owner + usual_width(series, self._step)):
-                sheet, first = merged([stored, sheet]), owner
-        width = usual_width(sheet.series, self._step)
-        for start in reversed(range(first, sheet.end, width)):
-            if part := sheet.cut(start, start + width):
+                block, first = merged([stored, block]), owner
+        width = usual_width(block.series, self._step)
+        for start in reversed(range(first, block.end, width)):
+            if part := block.cut(start, start + width):
                 with replacing(self._path(start)) as file:
-                    write_sheet(file, part, self._step)
+                    write_block(file, part, self._step)
                 self._firsts = sorted({*self._firsts, start})
 
-    def _read(self, first: int, wanted: Collection[str] | None = None) -> Sheet | None:
+    def _read(self, first: int, wanted: Collection[str] | None = None) -> Block | None:
         with self._folder.reading(path := self._path(first)):
-            sheet, end = SheetFile(path).read(wanted), self._end_of(first)
-            return sheet if sheet.end <= end else sheet.cut(first, end)
+            block, end = BlockFile(path).read(wanted), self._end_of(first)
+            return block if block.end <= end else block.cut(first, end)
         self._firsts.remove(first)
         return None
 
-    def _open(self, path: Path) -> SheetFile | None:
+    def _open(self, path: Path) -> BlockFile | None:
         with self._folder.reading(path):
-            return SheetFile(path)
+            return BlockFile(path)
         return None
 
     def _end_of(self, first: int) -> float:

@@ -9,25 +9,25 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from loadsel.engine import Engine
+from loadsel.advisor import Advisor
 from loadsel.settings import Settings
 from loadsel.snapshot import Snapshot
 from loadsel.telemetry.batch import Batch
-from loadsel.telemetry.buffer import Buffer
-from loadsel.telemetry.history import Recall
-from loadsel.telemetry.sheets import overlaid
+from loadsel.telemetry.blocks import overlaid
+from loadsel.telemetry.export import BlockLoader
+from loadsel.telemetry.store import TelemetryStore
 from loadsel.times import MINUTE
-from loadsel_adapters.state_file import read_state, write_state
-from loadsel_daemon.refusals import UnavailableError
+from loadsel_adapters.storage.state_file import read_state, write_state
+from loadsel_daemon.errors import UnavailableError
 from loadsel_daemon.state.archive import Archive
 from loadsel_daemon.state.folder import Folder, log, replacing
 from loadsel_daemon.state.sample_log import SampleLog
 
 CHECKPOINT_EVERY = MINUTE  # or each step, if that is longer
-MOST_TO_REPLAY = 1 << 22  # folded samples in the log; it bounds the time that a restart takes
+MAX_TO_REPLAY = 1 << 22  # folded samples in the log; it bounds the time that a restart takes
 
 
-class Store:
+class StateStore:
     """Only the holder of the engine's lock may use it."""
 
     def __init__(self, path: Path, settings: Settings) -> None:
@@ -49,75 +49,75 @@ class Store:
         self._log.next_file()
         self.folder.close()
 
-    def load(self, now: int) -> Engine:
+    def load(self, now: int) -> Advisor:
         """An engine with the stored history. `first_cycle` gives it what was learned."""
-        engine = Engine(self._settings)
-        first_log = self._restore_buffer(engine.buffer)
+        advisor = Advisor(self._settings)
+        first_log = self._restore_buffer(advisor.buffer)
         if first_log is None:
-            engine, first_log = Engine(self._settings), 0
-        self._log.replay(first_log, engine.ingest)
-        engine.buffer.changes = []
-        engine.buffer.resume(now)
-        self.recall(engine.buffer)
-        return engine
+            advisor, first_log = Advisor(self._settings), 0
+        self._log.replay(first_log, advisor.ingest)
+        advisor.buffer.changes = []
+        advisor.buffer.resume(now)
+        self.recall(advisor.buffer)
+        return advisor
 
-    def first_cycle(self, engine: Engine, now: int) -> Snapshot:
+    def first_cycle(self, advisor: Advisor, now: int) -> Snapshot:
         """Cycle with as much of what was learned as still works: a model that fails must not undo a pause."""
-        blank, stored, faults = engine.state(), {}, []
+        blank, stored, faults = advisor.state(), {}, []
         if self._learned.exists():
             with self.folder.reading(self._learned):
                 stored = read_state(self._learned)
         for kept in (stored, *({part: stored[part]} for part in stored), {}):
             try:
-                engine.restore(blank | kept)
-                snapshot = engine.cycle(now)
+                advisor.restore(blank | kept)
+                snapshot = advisor.cycle(now)
                 break
             except Exception as error:
                 if not kept:  # so the fault lies elsewhere
                     raise
                 faults.append(error)
-                engine.buffer.resume(now)
+                advisor.buffer.resume(now)
         if faults:
             self.folder.keep_whole(self._learned, faults[0])
         return snapshot
 
-    def recall(self, buffer: Buffer) -> None:
+    def recall(self, buffer: TelemetryStore) -> None:
         """Fill the buffer's empty cells from the archive."""
-        assert buffer.grid.newest is not None
-        self.archive.recall(Recall(buffer), buffer.grid.newest)
+        assert buffer.matrices.newest is not None
+        self.archive.recall(BlockLoader(buffer), buffer.matrices.newest)
 
     def append(self, batch: Batch) -> None:
         with self._writing("samples"):
             self._log.append(batch)
         self._logged += batch.num_rows
 
-    def save_learned(self, engine: Engine) -> None:
-        write_state(content := io.BytesIO(), engine.state())
+    def save_learned(self, advisor: Advisor) -> None:
+        write_state(content := io.BytesIO(), advisor.state())
         if content.getvalue() != self._learned_bytes:
             with self._writing("the model and controls"), replacing(self._learned) as file:
                 file.write(content.getvalue())
             self._learned_bytes = content.getvalue()
 
-    def checkpoint_if_due(self, buffer: Buffer) -> None:
-        newest, last = buffer.grid.newest or 0, self._checkpoint_step
+    def checkpoint_if_due(self, buffer: TelemetryStore) -> None:
+        newest, last = buffer.matrices.newest or 0, self._checkpoint_step
         is_time = abs(newest - (last or 0)) * self._settings.step >= CHECKPOINT_EVERY
-        is_long = self._logged - buffer.unfolded.size > MOST_TO_REPLAY
+        is_long = self._logged - buffer.open_samples.size > MAX_TO_REPLAY
         if last is None or is_long or (is_time and (self._logged or buffer.changes)):
             self.checkpoint(buffer)
 
-    def checkpoint(self, buffer: Buffer) -> None:
+    def checkpoint(self, buffer: TelemetryStore) -> None:
         with self._writing("history"):
-            self.archive.expire(buffer.grid.full_depth, buffer.grid.newest or 0)
-            for sheet in overlaid([], buffer.changes or []):
-                self.archive.add(sheet)
+            self.archive.expire(buffer.matrices.full_depth, buffer.matrices.newest or 0)
+            for block in overlaid([], buffer.changes or []):
+                self.archive.add(block)
             buffer.changes = []
             first_log = self._log.next_file()
             with replacing(self._checkpoint) as file:
                 write_state(file, {"buffer": buffer.state(), "first_log": first_log})
             self._log.drop_before(first_log)
-        self._logged, self._checkpoint_step = 0, buffer.grid.newest
+        self._logged, self._checkpoint_step = 0, buffer.matrices.newest
 
-    def _restore_buffer(self, buffer: Buffer) -> int | None:
+    def _restore_buffer(self, buffer: TelemetryStore) -> int | None:
         """The number of the first log that the checkpoint does not cover, or None if there is none to use."""
         if self._checkpoint.exists():
             with self.folder.reading(self._checkpoint):

@@ -1,0 +1,1 @@
+"""Advice and replays, in the forms that other programs read."""

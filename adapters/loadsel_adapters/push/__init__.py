@@ -1,0 +1,1 @@
+"""The formats that senders push to the daemon."""

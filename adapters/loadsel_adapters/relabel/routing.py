@@ -1,0 +1,224 @@
+"""Where one series goes. This runs once for a series, not for each sample."""
+
+import math
+import re
+from collections.abc import Callable, Iterable
+from enum import IntEnum
+from fnmatch import fnmatchcase, translate
+from functools import lru_cache
+from typing import NamedTuple
+
+from loadsel.settings import DEFAULT_POOL
+from loadsel.telemetry.batch import CAPACITY
+from loadsel_adapters.relabel.rules import MappingSettings, Rule
+from loadsel_adapters.relabel.series import WHOLE, Series
+
+SERVER_LABELS = (
+    *("server_name", "gameserver", "k8s.pod.name", "instance", "service.instance.id"),
+    *("host", "host.name", "hostname", "service.name"),
+)
+SLOTS = "max_players"  # stands in for capacity where none is set
+NO_SERVER = "no label names its server; set server_label"
+_BOOKKEEPING = (
+    *("up", "scrape_*", "go_*", "promhttp_*", "prometheus_*", "ALERTS*", "otel.sdk.*"),
+    *("*_created", "*_info", "*_start_time_seconds", "*_timestamp_seconds"),
+)
+_PLAIN = Rule(match="*")
+
+
+class Combine(IntEnum):
+    SUM = 0
+    MEAN = 1
+    MAX = 2
+    HISTOGRAM = 3
+
+
+# Telegraf sends `cpu=cpu-total` beside the cores. It is the mean of their shares, and the sum of their times.
+_OVER_CORES = {"cpu_usage_": Combine.MEAN, "cpu_time_": Combine.MAX, "docker_container_cpu_": Combine.MAX}
+
+SIGNAL, LOAD, PROXY, HOST = range(4)  # the roles of a series; the last two are shared
+
+
+class Treatment(NamedTuple):
+    """What is done to a series' values."""
+
+    combine: int
+    is_counter: bool
+    part: float
+    scale: float
+    least: float
+
+
+class Route(NamedTuple):
+    server: str
+    metric: str
+    pool: str | None
+    zone: str | None
+    host: str | None
+    group: int  # series that share it are parts of one reading
+    role: int
+    treatment: Treatment
+
+
+class _Meaning(NamedTuple):
+    """What follows from a series' name, under one rule."""
+
+    rule: Rule
+    metric: str
+    treatment: Treatment
+
+
+class _Place(NamedTuple):
+    """What follows from a series' labels."""
+
+    server: str
+    pool: str | None
+    zone: str | None
+    host: str | None
+    load: str
+    takes_slots: bool
+    is_proxy: bool
+    source: int  # series from different sources are replicas, and are never added
+    zone_source: int
+
+
+class Router:
+    """Most series share their name with many others, and their labels too, so both halves are cached."""
+
+    def __init__(self, settings: MappingSettings, keep_bookkeeping: bool = False) -> None:
+        self._settings = settings
+        self._named = {*settings.named_metrics(), CAPACITY, SLOTS}
+        self._rules = [(matcher([rule.match]), rule) for rule in settings.every_rule]
+        self._is_bookkeeping = matcher(() if keep_bookkeeping else _BOOKKEEPING)
+        self._is_proxy = proxy_matcher(settings)
+        self._is_replica_label = matcher(settings.replica_label)
+        self._tracks_hosts = any(rule.host_wide for rule in settings.every_rule)
+        self._meanings = lru_cache(4096)(self._find_meanings)
+        self._place = lru_cache(16_384)(self._find_place)
+
+    def route(self, series: Series) -> Route | str:
+        """The route, or the reason why the series is dropped."""
+        name, labels, is_counter, alias, part, is_guess = series
+        for meaning in self._meanings(name, is_counter, alias, part, is_guess):
+            if isinstance(meaning, str):
+                return meaning
+            rule, metric, treatment = meaning
+            if not rule.where or all(fnmatchcase(labels.get(k, ""), want) for k, want in rule.where.items()):
+                break
+        if rule.drop:
+            return "a rule drops it"
+        if not (place := self._place(rule.server, rule.pool, rule.zone, *labels.items())):
+            return NO_SERVER
+        if "quantile" in labels:
+            treatment = treatment._replace(combine=Combine.MAX)
+        elif labels.get("cpu", "").startswith("cpu") and "combine" not in rule.model_fields_set:
+            ways = (way for prefix, way in _OVER_CORES.items() if name.startswith(prefix))
+            treatment = treatment._replace(combine=next(ways, treatment.combine))
+        if metric == SLOTS and place.takes_slots:
+            metric = CAPACITY
+        role, zone, source = HOST if rule.host_wide else SIGNAL, None, place.source
+        if place.is_proxy:
+            if metric in (SLOTS, CAPACITY):
+                return "a proxy has no capacity"
+            metric, role = f"proxy_{metric}", PROXY
+        elif metric == place.load:
+            role, zone, source = LOAD, place.zone, place.zone_source
+        group = hash((source, metric, treatment.combine, rule.name or name))
+        return Route(place.server, metric, place.pool, zone, place.host, group, role, treatment)
+
+    def counts_up(self, series: Series | str) -> bool:
+        route = series if isinstance(series, str) else self.route(series)
+        return isinstance(route, Route) and route.treatment.is_counter
+
+    def server_of(self, labels: dict[str, str], template: str | None = None) -> str | None:
+        """The operator's own choice of label comes first, then a `server` label, then the rule's."""
+        choices = (*self._settings.server_label, "server", *([template] if template else []), *SERVER_LABELS)
+        return next((name for choice in choices if (name := _filled(choice, labels))), None)
+
+    def _find_meanings(
+        self, name: str, is_counter: bool, alias: str, part: float, is_guess: bool
+    ) -> list[_Meaning | str]:
+        """One for each rule that matches the name, and last the fate of a series that meets none."""
+        series = Series(name, {}, is_counter, alias, part, is_guess)
+        rules = [rule for matches, rule in self._rules if matches(name) or (alias and matches(alias))]
+        last: _Meaning | str = self._meaning(series, _PLAIN)
+        if self._named.isdisjoint((name, alias)):
+            if self._settings.preset:
+                last = "no rule of the presets matches it"
+            elif self._is_bookkeeping(name):
+                last = "it is bookkeeping"
+        return [*(self._meaning(series, rule) for rule in rules), last]
+
+    def _meaning(self, series: Series, rule: Rule) -> _Meaning:
+        own_names = (series.alias, series.name) if math.isnan(series.part) else (series.alias,)
+        metric, is_counter, part = rule.name or series.name, series.is_counter, series.part
+        if named := next((name for name in own_names if name in self._named), None):
+            # The settings name it, so it keeps that name, and a suffix such as _total is no hint.
+            is_declared = rule.kind == "counter" if rule.kind else is_counter and not series.is_guess
+            metric, is_counter, part = named, is_declared or named in self._settings.counter, WHOLE
+        elif rule.kind:
+            metric, is_counter, part = rule.name or series.alias or series.name, rule.kind == "counter", WHOLE
+        combine = Combine[rule.combine.upper()] if math.isnan(part) else Combine.HISTOGRAM
+        least = -math.inf if rule.least is None else rule.least
+        return _Meaning(rule, metric, Treatment(combine.value, is_counter, part, rule.scale, least))
+
+    def _find_place(
+        self, server_from: str | None, pool_from: str | None, zone_from: str | None, *pairs: tuple[str, str]
+    ) -> _Place | None:
+        labels = dict(pairs)
+        if not (server := self.server_of(labels, server_from)):
+            return None
+        pool = self._pool_of(labels, pool_from)
+        own = self._settings.pool(pool or DEFAULT_POOL)
+        zone = labels.get(zone_from or self._settings.zone_label) or None
+        replica = sorted(pair for pair in pairs if self._is_replica_label(pair[0]))
+        # Zones add up even when each has a process, and so an instance, of its own.
+        zone_replica = (pair for pair in replica if not zone or "instance" not in pair[0])
+        return _Place(
+            server,
+            pool,
+            zone,
+            host=_host_of(labels) if self._tracks_hosts else None,
+            load=own.load,
+            takes_slots=own.capacity is None and own.load == "players",
+            is_proxy=self._fronts_others(server, pool, labels),
+            source=hash((server, pool, *replica)),
+            zone_source=hash((server, pool, *zone_replica)),
+        )
+
+    def _pool_of(self, labels: dict[str, str], template: str | None) -> str | None:
+        if self._settings.pool_by:
+            parts = [labels.get(label, "") for label in self._settings.pool_by]
+            return "/".join(parts) if all(parts) else None
+        return labels.get("pool") or (_filled(template, labels) if template else None)
+
+    def _fronts_others(self, server: str, pool: str | None, labels: dict[str, str]) -> bool:
+        # A proxy's exporter may also report on the servers behind it, under their names and its own job.
+        job = labels.get("job") if server == labels.get("instance") else None
+        return any(map(self._is_proxy, filter(None, (server, pool, labels.get("role"), job))))
+
+
+def matcher(patterns: Iterable[str], flags: int = 0) -> Callable[[str], object]:
+    return re.compile("|".join(map(translate, patterns)) or "(?!)", flags).match
+
+
+def proxy_matcher(settings: MappingSettings) -> Callable[[str], object]:
+    return matcher(settings.proxy, re.IGNORECASE)
+
+
+def _filled(template: str, labels: dict[str, str]) -> str | None:
+    """A label's value, or a template with its labels filled in, if they are all there."""
+    if "{" not in template:
+        return labels.get(template) or None
+    parts = re.split(r"\{(.*?)\}", template)
+    parts[1::2] = [labels.get(label, "") for label in parts[1::2]]
+    return "".join(parts) if all(parts[1::2]) else None
+
+
+def _host_of(labels: dict[str, str]) -> str | None:
+    return (
+        labels.get("host")
+        or labels.get("host.name")
+        or re.sub(r":\d+$", "", labels.get("instance", ""))
+        or None
+    )

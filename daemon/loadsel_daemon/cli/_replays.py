@@ -1,0 +1,186 @@
+"""The runs of one `loadsel replay`: planned for each swept setting and pool, carried out, and written."""
+
+import re
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any, NamedTuple, get_origin
+
+import click
+from rich.console import Console
+from rich.progress import Progress
+from rich.table import Table
+
+from loadsel.errors import InputError
+from loadsel.replay.backtest import Findings, Run, carry_out, pool_traces
+from loadsel.replay.driver import check_metrics
+from loadsel.replay.traces import SPARSE, spacings, step_for
+from loadsel.report.comparisons import Comparison, comparisons
+from loadsel.report.replay import Outcome, runs_report, side_by_side
+from loadsel.settings import Settings
+from loadsel.telemetry.batch import Batch
+from loadsel.times import format_duration
+from loadsel_adapters.export.replay_files import summary_of, write_index, write_replay
+from loadsel_daemon.cli._cluster import job_map
+from loadsel_daemon.cli._recordings import load_recording
+from loadsel_daemon.config import Config, load_config
+
+# A recording may be read differently under these, so it is read again for each of their values.
+SHAPE_READING = ("load", "queue", "kind", "totals", "step", "pool_by", "counter", "timezone", "retention")
+MAX_FOLDER = 80
+
+
+class Planned(NamedTuple):
+    pool: str | None  # None for the whole fleet
+    swept: dict[str, str]
+    run: Run
+
+    @property
+    def label(self) -> str:
+        return " ".join(filter(None, [self.pool, *map("=".join, self.swept.items())]))
+
+    def folder(self, number: int) -> str:
+        """Whatever a pool is called, this is one plain name, and the number keeps it apart from the rest."""
+        return re.sub(r"[^A-Za-z0-9_.]+", "-", f"{number:03} {self.label}")[:MAX_FOLDER].rstrip(".-")
+
+
+def plan_runs(
+    options: dict[str, Any], sweeps: tuple[str, ...], each_pool: bool, followed: float | None
+) -> list[Planned]:
+    """Every run is checked before any starts. `options` are those of `load_recording`."""
+    variants = _variants(sweeps)
+    given = {name: value for name, value in options.items() if name not in ("trace", "since", "until")}
+    configs = [load_config(given | _as_options(variant)) for variant in variants]
+    traces: dict[tuple[str | None, ...], tuple[Batch, list[tuple[str | None, Batch]]]] = {}
+    planned = []
+    notes: dict[str, None] = {}
+    for variant, config in zip(variants, configs, strict=True):
+        if (reading := tuple(map(variant.get, SHAPE_READING))) not in traces:
+            whole, _ = load_recording(options | _as_options(variant))
+            check_metrics(whole, config)
+            traces[reading] = whole, _by_pool(whole, config) if each_pool else [(None, whole)]
+        whole, parts = traces[reading]
+        if "limit" in variant:
+            check_metrics(whole, config)
+        settings, remarks = _with_step_for(whole, config, given | _as_options(variant))
+        notes |= dict.fromkeys(remarks)
+        planned += [Planned(pool, variant, Run(trace, settings, followed)) for pool, trace in parts]
+    for note in notes:
+        click.echo(note, err=True)
+    return sorted(planned, key=lambda each: each.pool or "")
+
+
+def _with_step_for(trace: Batch, config: Config, options: dict[str, Any]) -> tuple[Settings, list[str]]:
+    """The settings, with a longer step if none was given and the readings need one; and what to tell."""
+    apart, notes = spacings(trace, config), []
+    closest = min(apart.values(), default=0)
+    if "step" not in config.model_fields_set and closest >= SPARSE * config.step:
+        step = format_duration(step_for(closest))
+        with suppress(InputError):  # a given horizon, say, that does not fit such a step
+            config = load_config(options, {"step": step})
+            notes.append(f"The step is {step}, to suit the readings. Give `loadsel run` the same --step.")
+    if apart and apart[pool := max(apart, key=apart.__getitem__)] >= SPARSE * config.step:
+        notes.append(
+            f"Readings in pool {pool!r} are {format_duration(apart[pool])} apart, but the step is "
+            f'{format_duration(config.step)}, so its size may never leave "learning". '
+            f"Give --step {format_duration(step_for(apart[pool]))}, and horizons that are multiples of it."
+        )
+    return _engine_settings(config), notes
+
+
+def _variants(sweeps: tuple[str, ...]) -> list[dict[str, str]]:
+    choices: dict[str, list[str]] = {}
+    for sweep in sweeps:
+        flag, _, listed = sweep.partition("=")
+        name, values = flag.strip().replace("-", "_"), [value.strip() for value in listed.split(",")]
+        if name not in Settings.model_fields or not Settings.model_fields[name].description:
+            raise InputError(f"--sweep: {flag!r} is not a setting of the engine; give one such as shortage")
+        if not all(values):
+            raise InputError(f"--sweep: give {name} its values, as in shortage=0.001,0.01")
+        choices[name] = list(dict.fromkeys([*choices.get(name, []), *values]))
+    return [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
+
+
+def _as_options(variant: dict[str, str]) -> dict[str, Any]:
+    return {
+        name: (value,) if get_origin(Settings.model_fields[name].annotation) is tuple else value
+        for name, value in variant.items()
+    }
+
+
+def _by_pool(trace: Batch, settings: Settings) -> list[tuple[str | None, Batch]]:
+    parts: list[tuple[str | None, Batch]] = [*pool_traces(trace, settings)]
+    if not parts:
+        raise InputError("--each-pool: no pool has readings of its own load; check --load and the pools")
+    for name in sorted(set(trace["pool"].unique().to_pylist()) - {None, *dict(parts)}):
+        click.echo(f"Leaving out pool {name}, which has no readings of its load.", err=True)
+    return parts
+
+
+def _engine_settings(config: Config) -> Settings:
+    """The rest holds secrets, which have no business on a cluster."""
+    fields = Settings.model_fields.keys()
+    return Settings.model_construct(
+        config.model_fields_set & fields, **{name: getattr(config, name) for name in fields}
+    )
+
+
+def run_replays(
+    options: dict[str, Any],
+    sweep: tuple[str, ...],
+    each_pool: bool,
+    followed: float | None,
+    cluster: str | None,
+    out: Path,
+) -> None:
+    console = Console(stderr=True)
+    bar = Progress(console=console, transient=True, disable=not console.is_terminal)
+    with job_map(cluster) as map_jobs:
+        planned = plan_runs(options, sweep, each_pool, followed)
+        runs = [each.run for each in planned]
+        with bar:
+            if each_pool or sweep:
+                results = bar.track(map_jobs(carry_out, runs), len(runs), description="Replaying")
+                tables = _write_many(out, planned, results)
+            else:
+                [findings] = map_jobs(
+                    carry_out if cluster else partial(carry_out, stage=partial(_stage, bar)), runs
+                )
+                tables = _write_one(out, findings)
+    for comparison in tables.values():
+        _show(comparison)
+    if "errors" not in tables:
+        click.echo("The trace is too short to check any server's forecast.")
+    click.echo(f"Results are in {out}; open {out / 'report.html'}")
+
+
+def _write_one(out: Path, findings: Findings) -> dict[str, Comparison]:
+    out.mkdir(parents=True, exist_ok=True)
+    write_replay(out, findings)
+    return comparisons(findings)
+
+
+def _write_many(out: Path, planned: list[Planned], results: Iterable[Findings]) -> dict[str, Comparison]:
+    outcomes, summaries = [], []
+    for number, (each, findings) in enumerate(zip(planned, results, strict=True), 1):
+        folder = each.folder(number)
+        outcomes.append(Outcome(each.label, folder, _write_one(out / folder, findings)))
+        summaries.append({"folder": folder, "pool": each.pool, "swept": each.swept} | summary_of(findings))
+    write_index(out, {"runs": summaries}, runs_report(outcomes))
+    return side_by_side(outcomes)
+
+
+def _stage(bar: Progress, name: str) -> Callable[[float], None]:
+    task = bar.add_task(name, total=1)
+    return lambda share: bar.update(task, completed=share)
+
+
+def _show(comparison: Comparison) -> None:
+    table = Table(title=comparison.title, title_justify="left", box=None, pad_edge=False)
+    for number, heading in enumerate(comparison.headings):
+        table.add_column(heading, justify="right" if number else "left")
+    for row in comparison.rows:
+        table.add_row(*row)
+    Console(highlight=False, markup=False, emoji=False).print(table, comparison.verdict + "\n")

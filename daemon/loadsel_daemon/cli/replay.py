@@ -1,0 +1,41 @@
+"""Run the engine over recorded load, and score its warnings, advice and forecasts."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from loadsel.errors import InputError
+from loadsel.settings import Settings
+from loadsel_daemon.cli._cluster import cluster_option
+from loadsel_daemon.config import recording_options, settings_options
+
+
+@click.command(help=__doc__)
+@recording_options
+@click.option(
+    "--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="A folder for results."
+)
+@click.option("--simulate", "simulated", is_flag=True, help="Also let the advice change a simulated fleet.")
+@click.option("--followed", default=0.8, show_default=True, help="The share of advice that it follows.")
+@click.option("--each-pool", is_flag=True, help="Replay each pool apart, with a model of its own.")
+@click.option(
+    "--sweep", multiple=True, metavar="SETTING=A,B", help="Replay with each of these values. Repeatable."
+)
+@cluster_option
+@settings_options(Settings)
+def command(
+    out: Path,
+    simulated: bool,
+    followed: float,
+    each_pool: bool,
+    sweep: tuple[str, ...],
+    cluster: str | None,
+    **options: Any,
+) -> None:
+    if not 0 <= followed <= 1:
+        raise InputError(f"followed: give a share from 0 to 1, not {followed:g}")
+    # Imported late, so that help is quick.
+    from loadsel_daemon.cli._replays import run_replays
+
+    run_replays(options, sweep, each_pool, followed if simulated else None, cluster, out)

@@ -1,0 +1,19 @@
+"""Take telemetry, forecast load and publish advice."""
+
+from typing import Any
+
+import click
+
+from loadsel_adapters.pull.settings import SourceSettings
+from loadsel_daemon.config import ServerSettings, load_config, settings_options
+
+
+@click.command(help=__doc__)
+@settings_options(ServerSettings, SourceSettings)
+def command(**options: Any) -> None:
+    config = load_config(options)
+    # Imported late, so that help and mistakes in settings are quick.
+    from loadsel_daemon.ingest.pollers import feeds_for
+    from loadsel_daemon.process import serve
+
+    serve(config, *feeds_for(config))

@@ -1,0 +1,71 @@
+"""The application, with the endpoints that serve the latest advice."""
+
+from aiohttp import web
+from prometheus_client import generate_latest
+
+from loadsel.settings import Settings
+from loadsel.snapshot import Snapshot
+from loadsel.telemetry.validation import MAX_NAME_BYTES
+from loadsel_daemon.http import controls, history, push, scalers
+from loadsel_daemon.http.access import add_safety_headers, check_access
+from loadsel_daemon.http.requests import HELD_BY_ALL, SERVICE, Held, current_pages, explain_refusals
+from loadsel_daemon.ingest.queue import GATHERING, Gathering
+from loadsel_daemon.service import Service
+
+_PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
+
+routes = web.RouteTableDef()
+
+
+def build_app(service: Service) -> web.Application:
+    # `read_body` inflates within a budget; aiohttp would do it without one.
+    app = web.Application(
+        middlewares=[explain_refusals, check_access], handler_args={"auto_decompress": False}
+    )
+    app[SERVICE], app[HELD_BY_ALL], app[GATHERING] = service, Held(), Gathering()
+    app.on_response_prepare.append(add_safety_headers)
+    app.add_routes([*routes, *push.routes, *history.routes, *scalers.routes, *controls.routes])
+    return app
+
+
+@routes.get("/healthz")
+async def _healthy(request: web.Request) -> web.Response:
+    return web.Response(text="ok\n")
+
+
+@routes.get("/readyz")
+async def _ready(request: web.Request) -> web.Response:
+    if request.app[SERVICE].is_ready:
+        return web.Response(text="ok\n")
+    return web.Response(status=503, text="there is no fresh advice; see the log\n")
+
+
+@routes.get("/metrics")
+async def _metrics(request: web.Request) -> web.StreamResponse:
+    parts = (current_pages(request).metrics, generate_latest(request.app[SERVICE].health))
+    return web.Response(body=b"".join(parts), headers={"Content-Type": _PROMETHEUS_TEXT})
+
+
+@routes.get("/v1/forecasts")
+@routes.get("/v1/actions")
+@routes.get("/v1/features")
+async def _json_page(request: web.Request) -> web.Response:
+    return web.Response(body=await current_pages(request).json(request.path), content_type="application/json")
+
+
+@routes.get("/")
+async def status(request: web.Request) -> web.Response:
+    service, find = request.app[SERVICE], request.query.get("find", "").strip()[:MAX_NAME_BYTES]
+    choices = (find, service.is_simulated, not service.is_ready)
+    body = await current_pages(request).once(
+        ("/", *choices), lambda snapshot: _render(snapshot, service.config, *choices)
+    )
+    return web.Response(
+        body=body, content_type="text/html", charset="utf-8", headers={"Cache-Control": "no-store"}
+    )
+
+
+def _render(snapshot: Snapshot, settings: Settings, find: str, simulated: bool, stale: bool) -> bytes:
+    from loadsel.report.status import status_page
+
+    return status_page(snapshot, settings, find, simulated, stale).encode(errors="replace")

@@ -1,0 +1,64 @@
+"""`GET /v1/history`: everything stored, as a Parquet trace. It is sent a sheet at a time."""
+
+import io
+from collections.abc import Iterator
+from math import inf
+
+import pyarrow.parquet as pq
+from aiohttp import web
+
+from loadsel.errors import InputError
+from loadsel.telemetry.blocks import overlaid
+from loadsel.telemetry.export import held_sheets, trace_of, trace_schema
+from loadsel.times import parse_duration, step_of
+from loadsel_daemon.http.requests import SERVICE
+from loadsel_daemon.service import Service
+
+routes = web.RouteTableDef()
+
+
+@routes.get("/v1/history", allow_head=False)
+async def history(request: web.Request) -> web.StreamResponse:
+    service, since = request.app[SERVICE], -inf
+    if "last" in request.query:
+        try:
+            since = step_of(service.clock() - parse_duration(request.query["last"]), service.config.step)
+        except (ValueError, OverflowError) as error:
+            raise InputError(f"last: {error}") from None
+    response = web.StreamResponse(headers={"Content-Type": "application/vnd.apache.parquet"})
+    parts = _parquet(service, since)
+    try:
+        while (part := await service.on_advisor(next, parts, None)) is not None:
+            await response.prepare(request)
+            await response.write(part)
+    except ConnectionError:
+        pass  # the reader has had enough
+    return response
+
+
+def _parquet(service: Service, since: float) -> Iterator[bytes]:
+    """The file in parts. Each takes a moment of the engine, which is free in between."""
+    buffer, store, settings = service.advisor.buffer, service.store, service.config
+    open_samples = buffer.preview()
+    newer = [*(buffer.changes or []), *open_samples]
+    metrics = {name for block in newer for name in block.metrics}
+    if store:
+        for names in store.archive.metrics():
+            metrics.update(names)
+            yield b""
+    else:
+        metrics.update(buffer.matrices.metrics, (pool.load for pool in settings.every_pool))
+    schema, sink = trace_schema(metrics, settings), io.BytesIO()
+    with pq.ParquetWriter(sink, schema) as writer:
+        for block in overlaid(store.archive.sheets(since) if store else held_sheets(buffer), newer):
+            if part := block.cut(since, inf):
+                writer.write_batch(trace_of(part, schema, settings))
+            yield _drained(sink)
+    yield _drained(sink)
+
+
+def _drained(sink: io.BytesIO) -> bytes:
+    content = sink.getvalue()
+    sink.seek(0)
+    sink.truncate()
+    return content

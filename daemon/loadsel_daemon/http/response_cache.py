@@ -1,0 +1,35 @@
+"""A snapshot, rendered once for every reader, and never on the event loop."""
+
+import asyncio
+import json
+from collections.abc import Callable, Hashable
+
+from loadsel.snapshot import Snapshot
+from loadsel_adapters.export.metrics import actions_json, features_json, forecasts_json, metrics_page
+
+JSON_RESPONSES = {"/v1/forecasts": forecasts_json, "/v1/actions": actions_json, "/v1/features": features_json}
+MAX_KEPT = 64  # pages, as each search of the status page makes another
+
+
+class ResponseCache:
+    """The metrics are ready before anyone asks. Any other page is made for its first reader."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.metrics = metrics_page(snapshot)
+        self._snapshot = snapshot
+        self._made: dict[Hashable, asyncio.Task[bytes]] = {}
+
+    async def json(self, path: str) -> bytes:
+        return await self.once(path, lambda snapshot: _encoded(JSON_RESPONSES[path](snapshot)))
+
+    async def once(self, key: Hashable, render: Callable[[Snapshot], bytes]) -> bytes:
+        if (task := self._made.get(key)) is None:
+            task = asyncio.create_task(asyncio.to_thread(render, self._snapshot))
+            if len(self._made) < MAX_KEPT:
+                self._made[key] = task
+        return await asyncio.shield(task)
+
+
+def _encoded(page: object) -> bytes:
+    # One call of `dumps` would hold the interpreter, and so every other request, until it was done.
+    return "".join(json.JSONEncoder(allow_nan=False).iterencode(page)).encode()

@@ -1,0 +1,83 @@
+"""Pool sizes for Agones and KEDA. Answers come from the snapshot, and never wait for the engine."""
+
+import asyncio
+
+from aiohttp import web
+
+from loadsel.balance.plan import PoolPlan
+from loadsel.balance.pool_state import Count
+from loadsel.balance.sizing import bounded, session_floor
+from loadsel.snapshot import Snapshot
+from loadsel.telemetry.batch import Batch
+from loadsel.times import MINUTE
+from loadsel_adapters.push.agones import Review
+from loadsel_daemon.http.requests import SERVICE, read_body
+from loadsel_daemon.service import Service, log
+
+STALE = 5 * MINUTE  # twenty missed plans
+MAX_PENDING = 1000
+
+routes = web.RouteTableDef()
+_pending: set[asyncio.Task[None]] = set()
+
+
+@routes.post("/v1/agones")
+async def _agones(request: web.Request) -> web.Response:
+    service, review = request.app[SERVICE], Review.parsed(await read_body(request))
+    pool, status = request.query.get("pool") or review.request.name, review.request.status
+    settings = service.config.pool(pool)
+    if settings.kind == "session":
+        _record(service, status.samples(pool, settings.load, service.clock()))
+        replicas = _session_size(service, pool, status.count)
+    else:
+        plan = _sized_plan(service, pool)
+        if plan.blind:
+            raise web.HTTPServiceUnavailable(text=f"pool: {pool!r:.80} is blind. {plan.notes[0].text}\n")
+        replicas = plan.desired or 0
+        if plan.is_lower_bound:
+            replicas = bounded(settings, status.count, max(replicas, status.replicas))
+    return web.json_response(review.answered(replicas))
+
+
+@routes.get("/v1/size")
+async def _size(request: web.Request) -> web.Response:
+    plan = _sized_plan(request.app[SERVICE], request.query.get("pool", "default"))
+    # KEDA does not say how many replicas run, but keeps them all while a trigger finds no number.
+    sizes = {"desired": None if plan.is_lower_bound else plan.desired, "at_least": plan.desired}
+    return web.json_response({"pool": plan.pool, **sizes, "blind": plan.blind})
+
+
+def _session_size(service: Service, pool: str, count: Count) -> int:
+    """The plan's size, raised to what the request itself shows to be needed."""
+    snapshot, settings = _fresh_snapshot(service), service.config.pool(pool)
+    plan = snapshot.plan_of.get(pool)
+    size = (plan and plan.desired) or 0
+    if plan is None or plan.is_lower_bound:
+        size = max(size, count.servers or 0)
+    return bounded(settings, count, max(size, session_floor(settings, count)))
+
+
+def _sized_plan(service: Service, pool: str) -> PoolPlan:
+    plan = _fresh_snapshot(service).plan_of.get(pool)
+    if plan is None or plan.desired is None:
+        fix = 'send its load and set a capacity, or set its kind to "session"'
+        raise web.HTTPNotFound(text=f"pool: {pool!r:.80} has no size; {fix}\n")
+    return plan
+
+
+def _fresh_snapshot(service: Service) -> Snapshot:
+    if service.snapshot is None or service.clock() - service.snapshot.time > STALE:
+        raise web.HTTPServiceUnavailable(text="There is no recent plan; see the daemon's log.\n")
+    return service.snapshot
+
+
+def _record(service: Service, samples: Batch) -> None:
+    if len(_pending) < MAX_PENDING:
+        _pending.add(task := asyncio.create_task(service.ingest(samples)))
+        task.add_done_callback(_recorded)
+
+
+def _recorded(task: asyncio.Task[None]) -> None:
+    _pending.remove(task)
+    if not task.cancelled() and (error := task.exception()):
+        log.warning("The counts from Agones were not stored: %s", error)

@@ -1,0 +1,1 @@
+"""From the sources to the store: one queue, the readers of pushes, and the pollers."""

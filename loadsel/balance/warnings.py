@@ -1,0 +1,112 @@
+"""Warnings: how long until a server's metric reaches its limit."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from loadsel.arrays import Floats, Ints
+from loadsel.balance.plan import Breach
+from loadsel.balance.pool_state import PoolState
+from loadsel.forecast.stream import Forecast, Forecasts, by_slot
+from loadsel.settings import PoolSettings, Settings
+from loadsel.telemetry.batch import CAPACITY
+from loadsel.telemetry.downsample import BUSIEST_ZONE
+from loadsel.telemetry.metric_names import LOAD, QUEUE
+from loadsel.telemetry.store import TelemetryStore
+from loadsel.times import MINUTE, SECOND
+
+
+class Limited(NamedTuple):
+    matrix: str  # `CAPACITY` stands for demand, held against each server's capacity
+    limit: Floats  # NaN where there is none
+    latest: Floats  # NaN where the reading is out of date
+    forecast: Forecast
+
+
+def matrix_of(settings: PoolSettings, metric: str) -> str:
+    """The name under which the buffer keeps one of a pool's metrics."""
+    return {settings.queue: QUEUE, settings.load: LOAD}.get(metric, metric)
+
+
+def metric_of(settings: PoolSettings, matrix: str) -> str:
+    return {QUEUE: settings.queue or QUEUE, LOAD: settings.load, CAPACITY: settings.load}.get(matrix, matrix)
+
+
+def limited_matrices(settings: Settings) -> list[str]:
+    return sorted({matrix_of(pool, metric) for pool in settings.every_pool for metric in pool.limits})
+
+
+def limited_metrics(buffer: TelemetryStore, pools: list[PoolState], forecasts: Forecasts) -> list[Limited]:
+    """The limits of those pools that have servers of their own."""
+    if not (pools := [pool for pool in pools if pool.has_servers]):
+        return []
+    latest, slots = buffer.latest, len(buffer.index)
+    limits = {matrix: np.full(slots, np.nan) for matrix in (*forecasts.peaks, CAPACITY)}
+    demand = np.full(slots, np.nan)
+    for pool in pools:
+        for metric, limit in pool.settings.limits.items():
+            limits[matrix_of(pool.settings, metric)][pool.slots] = limit
+        demand[pool.slots] = np.where(pool.silent, np.nan, pool.load)
+        if pool.settings.load not in pool.settings.limits:
+            limits[CAPACITY][pool.slots] = pool.capacities
+    limited = [
+        Limited(CAPACITY, np.where(limits[CAPACITY] > 0, limits[CAPACITY], np.nan), demand, forecasts.servers)
+    ]
+    for matrix, forecast in forecasts.peaks.items():
+        is_current = ~np.isnan(demand) & (latest.time[matrix] >= latest.time[LOAD] - 2 * buffer.settings.step)
+        limited.append(
+            Limited(matrix, limits[matrix], np.where(is_current, latest.value[matrix], np.nan), forecast)
+        )
+    return limited
+
+
+# A forecast is read this far from its median towards its upper bound, and less far beyond `SOON`, as a
+# distant risk can wait for better evidence.
+WARINESS, SOON = 0.75, 15 * MINUTE
+
+
+def time_to_breach(now: int, metric: Limited, warned: Ints) -> Floats:
+    """By slot, the time until a line through the latest reading and the forecasts meets the limit, or NaN.
+
+    For the slots already `warned`, the line follows the upper bound, so that a warning does not flicker.
+    """
+    forecast, limit = metric.forecast, metric.limit
+    _, median, upper = by_slot(forecast, len(limit))
+    wary = median + WARINESS * np.minimum(SOON / forecast.horizons, 1) * (upper - median)
+    wary[warned] = upper[warned]
+    path = np.column_stack([metric.latest, wary])
+    times = np.concatenate([[0], np.maximum(forecast.origin + forecast.horizons - now, 0)])
+    reached = path >= limit[:, None]
+    within = np.where(reached[:, 0], 0, np.nan)
+    rows = np.flatnonzero(reached.any(axis=1) & (metric.latest < limit))
+    after = reached[rows].argmax(axis=1)
+    low, high = path[rows, after - 1], path[rows, after]
+    crossing = times[after - 1] + (limit[rows] - low) / (high - low) * (times[after] - times[after - 1])
+    within[rows] = np.maximum(crossing, SECOND)  # 0 is kept for a breach that has begun
+    return within
+
+
+class BreachPredictor:
+    def __init__(self, buffer: TelemetryStore) -> None:
+        self._buffer = buffer
+        self._warned: dict[str, Ints] = {}  # slots, by plane
+
+    def warnings(self, now: int, metrics: list[Limited]) -> dict[str, list[Breach]]:
+        """By pool, soonest first."""
+        buffer, index = self._buffer, self._buffer.index
+        found, warned, self._warned = defaultdict(list), self._warned, {}
+        for metric in metrics:
+            within = time_to_breach(now, metric, warned.get(metric.matrix, np.empty(0, int)))
+            self._warned[metric.matrix] = slots = np.flatnonzero(within >= 0)
+            for slot, zone in zip(slots.tolist(), self._crowded_zones(slots), strict=True):
+                pool = index.names[index.pool_of[slot]]
+                name, limit = metric_of(buffer.settings.pool(pool), metric.matrix), float(metric.limit[slot])
+                found[pool].append(Breach(index.names[slot], name, limit, int(within[slot]), zone))
+        return {pool: sorted(breaches, key=lambda breach: breach.within) for pool, breaches in found.items()}
+
+    def _crowded_zones(self, slots: Ints) -> list[str | None]:
+        buffer, latest = self._buffer, self._buffer.latest
+        is_current = latest.time[BUSIEST_ZONE][slots] >= latest.time[LOAD][slots] - buffer.settings.step
+        zones = np.where(is_current, latest.busiest_zone[slots], -1).tolist()
+        return [buffer.zones.names[zone] if zone >= 0 else None for zone in zones]

@@ -1,0 +1,54 @@
+"""The history of a set of series, as features see it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.lib.stride_tricks import sliding_window_view
+
+from loadsel.arrays import Floats, Ints, ReadCells
+from loadsel.forecast.features.autoregression import AutoregressionCache
+from loadsel.telemetry.ring_buffer import unknown
+from loadsel.times import DAY
+
+
+@dataclass(frozen=True)
+class Clock:
+    step: int
+    timezone: str
+
+    def local(self, times: Ints) -> Ints:
+        """Wall-clock times, counted as if they were UTC."""
+        if self.timezone == "UTC":
+            return times
+        zoned = pa.array(times.ravel(), pa.timestamp("ms", self.timezone))
+        return np.asarray(pc.local_timestamp(zoned).cast(pa.int64())).reshape(times.shape)
+
+    def days_before(self, steps: Ints, days: Ints) -> Ints:
+        """The steps at which the wall clock showed the same time, so many days earlier."""
+        times = steps * self.step
+        earlier = times - days * DAY
+        earlier += (self.local(times) - times) - (self.local(earlier) - earlier)
+        return np.asarray(np.rint(earlier / self.step), np.int64)
+
+
+@dataclass(frozen=True)
+class HistoryReader:
+    read: ReadCells
+    clock: Clock
+    pool_of: Callable[[Ints], Ints]
+    phase: ReadCells = unknown  # how far through each step its samples came
+    lead: ReadCells = unknown  # each step's last sample, less its mean
+    stagger: Callable[[Ints], Ints] = np.zeros_like  # any number that stays with each series
+    autoregressions: AutoregressionCache = field(default_factory=AutoregressionCache)
+
+    def windows(self, slots: Ints, origins: Ints, length: int) -> Floats:
+        """Each row's last `length` cells. Rows that overlap, as in a replay, are read once."""
+        first, last = origins.min(), origins.max()
+        if not 0 < last - first <= length:
+            return self.read(slots[:, None], origins[:, None] + np.arange(1 - length, 1))
+        series, series_of = np.unique(slots, return_inverse=True)
+        cells = self.read(series[:, None], np.arange(first + 1 - length, last + 1))
+        return np.asarray(sliding_window_view(cells, length, axis=1)[series_of, origins - first])

@@ -1,0 +1,102 @@
+"""Pretrain the network anew. Any change to the features needs this. It takes some minutes and 4 GB."""
+
+import numpy as np
+
+from loadsel.arrays import Floats, Ints, Mask, ReadCells
+from loadsel.forecast.features import build_features
+from loadsel.forecast.features.history_reader import Clock, HistoryReader
+from loadsel.forecast.model import flattened
+from loadsel.forecast.network import Examples, Network
+from loadsel.forecast.pretrained import WEIGHTS
+from loadsel.forecast.pretrained.made_up_load import Dice, made_up_pool
+from loadsel.telemetry.demand import STALE_STEPS, pool_total
+from loadsel.times import DAY, MINUTE
+
+POOLS, ROWS = 5000, 200
+HIDDEN, TRAINING_STEPS, RATE, DECAY = (160, 80), 70_000, 2e-3, 0.05
+STEPS = np.array([0.25, 1, 1, 2, 5, 5, 5, 5, 10, 10, 15, 15, 30, 60]) * MINUTE
+MAX_POINTS = 16_000
+
+
+def made_up_examples(random: np.random.Generator) -> Examples:
+    reader, known = made_up_history(random)
+    slots, origins = random.choice(np.argwhere(known[:-1] if len(known) == 2 else known), ROWS).T
+    furthest = min(288, DAY / reader.clock.step)
+    horizons = np.unique([random.integers(1, 4), random.integers(2, 17), int(furthest ** random.random())])
+    features = build_features(reader, slots, origins, horizons)
+    change = (reader.read(slots, origins + horizons[:, None]) - features.last) / features.scale
+    # Every series counts alike, but within one the wild moments count for more, as they do in its error.
+    same_series = slots[:, None] == slots
+    typical = features.scale @ same_series / same_series.sum(axis=0)
+    weight = np.where(typical > 1e-9, (features.scale / typical) ** 0.8, 0)
+    inputs, base_forecasts = flattened(features, np.empty((0, ROWS), np.float32))
+    return Examples(inputs, base_forecasts, change.ravel(), weight.ravel()).rows(
+        np.flatnonzero(~np.isnan(change))
+    )
+
+
+def main() -> None:
+    random = np.random.default_rng(0)
+    examples = Examples(
+        *map(np.concatenate, zip(*(made_up_examples(random) for _ in range(POOLS)), strict=True))
+    )
+    network = Network.untrained(examples.inputs.shape[1], HIDDEN, examples.base_forecasts.shape[1], random)
+    network = network.trained(
+        examples, TRAINING_STEPS, RATE, random, Network([0 * layer for layer in network.layers]), DECAY
+    )
+    np.savez_compressed(WEIGHTS, *(layer.astype(np.float16) for layer in network.layers))
+
+
+def made_up_history(random: np.random.Generator) -> tuple[HistoryReader, Mask]:
+    """A pool's past, and which of its cells hold a reading. The last slot is the pool's total."""
+    step, points = int(random.choice(STEPS)), int(random.choice([1, 1, 4]))
+    days = random.uniform(8, 28) if random.random() < 0.6 else random.uniform(0.2, 8)
+    length = int(np.clip(days * DAY / step, 100, MAX_POINTS // points))
+    load = made_up_pool(Dice(random, length * points, step // points), int(random.choice([1, 3, 5, 8])))
+    load = load.reshape(len(load), length, points)
+    sampled = _sampled(Dice(random, length, step), load.shape)
+
+    count = np.where(sampled.any(axis=-1), sampled.sum(axis=-1), np.nan)
+    mean = (load * sampled).sum(axis=-1) / count
+    phase = sampled @ ((np.arange(points) + 0.5) / points) / count
+    last = np.take_along_axis(load, (points - 1 - sampled[..., ::-1].argmax(axis=-1))[..., None], -1)[..., 0]
+    total = pool_total(
+        np.pad(mean, ((0, 0), (STALE_STEPS, 0)), constant_values=np.nan), counts_sessions=False
+    )
+    cells, nothing = np.vstack([mean, total]), np.full(length, np.nan)
+    reader = HistoryReader(
+        read=_reader(cells),
+        clock=Clock(step, "UTC"),
+        pool_of=lambda slots: np.full(len(slots), len(load)),
+        phase=_reader(np.vstack([phase, nothing])),
+        lead=_reader(np.vstack([last - mean, nothing])),
+    )
+    return reader, ~np.isnan(cells)
+
+
+def _sampled(dice: Dice, shape: tuple[int, ...]) -> Mask:
+    """Which points are reported: all of them, or one a step or so, less the gaps."""
+    _, length, points = shape
+    sampled = np.ones(shape, bool)
+    if points > 1 and dice.chance(0.6):
+        wobble = dice.between(0.1, 0.5) * dice.wander(dice.every * dice.between(0.3, 5))
+        chosen = ((np.arange(length) + 0.5 + wobble) * points).astype(int)
+        sampled &= np.isin(np.arange(length * points), chosen).reshape(length, points)
+    if dice.chance(0.4):
+        sampled &= (dice.random.random(shape[dice.chance(0.5) : 2]) > dice.between(0.005, 0.25))[..., None]
+    if dice.chance(0.3):
+        sampled &= (dice.spells(dice.pulses(5 * DAY), 20 * dice.every, 0) == 0)[:, None]
+    return sampled
+
+
+def _reader(cells: Floats) -> ReadCells:
+    padded = np.pad(cells.astype(np.float32), ((0, 0), (1, 1)), constant_values=np.nan)
+
+    def read(slots: Ints, steps: Ints) -> Floats:
+        return np.asarray(padded.take(slots * padded.shape[1] + np.clip(steps + 1, 0, padded.shape[1] - 1)))
+
+    return read
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,100 @@
+"""Readings that cannot be true, such as a head count that wrapped below zero.
+
+One of them would order servers by the million, and spoil forecasts for as long as it stayed in history.
+"""
+
+import numpy as np
+
+from loadsel.arrays import Floats, Ints, Mask, grown, run_ends, run_starts
+from loadsel.settings import PoolSettings, Settings
+from loadsel.telemetry.batch import CAPACITY, GAUGE
+from loadsel.telemetry.latest import Latest
+from loadsel.telemetry.open_samples import Samples
+from loadsel.telemetry.series_index import SeriesIndex
+from loadsel.times import MINUTE
+
+REJECTED_LOAD = "doubted_load"  # history keeps such a reading under this name, and nothing else uses it
+LEAP = 20  # times the higher of what could be expected and the pool's record
+# A sum or a queue can be of any size on the day of a launch, so as much as this could be expected of it.
+MANY_SERVERS, MANY_PLAYERS = 5_000, 5_000_000
+PATIENCE = 15 * MINUTE  # a server that insists for this long may be a sum after all
+WILD_CAPACITY = 100  # times the pool's median
+_UNHEARD = -1
+
+
+class OutlierFilter:
+    def __init__(self, settings: Settings, index: SeriesIndex, latest: Latest) -> None:
+        self._settings, self._index, self._latest = settings, index, latest
+        self.records: Floats = np.empty((0, 2))  # the highest believed, by pool: of one server, and of a sum
+        self._rejected_since: dict[int, int] = {}  # by slot, while it has said nothing else
+
+    def outliers(self, demand: Samples, is_queue: Mask) -> Mask:
+        """Which of these readings of load and queue not to believe."""
+        self.records = grown(self.records, len(self._index), _UNHEARD)
+        pools, records = self._index.pool_of[demand.slot], self.records.reshape(-1)
+        kinds = 2 * pools + (is_queue | (demand.slot == pools))
+        if (counters := demand.kind != GAUGE).any():  # only their rates are load
+            demand = demand._replace(value=np.where(counters, 0, demand.value))
+        outliers = demand.value > LEAP * records[kinds]
+        if outliers.any() or self._rejected_since:
+            suspect = outliers | np.isin(demand.slot, [*self._rejected_since])
+            rows = np.flatnonzero(np.isin(kinds, kinds[suspect]))
+            rows = rows[np.argsort(kinds[rows], kind="stable")]
+            for own in np.split(rows, run_starts(kinds[rows]))[1:]:
+                outliers[own] = self._outliers_of(*divmod(int(kinds[own[0]]), 2), demand.rows(own))
+        np.maximum.at(records, kinds, np.where(outliers, _UNHEARD, demand.value))
+        return np.asarray(outliers)
+
+    def clear(self, slots: Ints) -> None:
+        self.records[slots[slots < len(self.records)]] = _UNHEARD
+        for slot in self._rejected_since.keys() & set(slots.tolist()):
+            del self._rejected_since[slot]
+
+    def _outliers_of(self, pool: int, is_sum: int, samples: Samples) -> Mask:
+        settings = self._settings.pool(self._index.names[pool])
+        capacity = self._capacity(pool, settings)
+        of_a_sum = MANY_SERVERS * capacity or np.inf
+        if settings.load == "players":
+            of_a_sum = min(of_a_sum, MANY_PLAYERS)
+        if (record := self.records[pool, is_sum]) == _UNHEARD:  # first readings can only vouch for each other
+            record = min(np.median(samples.value), of_a_sum)
+        if capacity and not is_sum and not settings.totals:
+            rejected = _out_of_reach(samples.value, max(record, capacity))
+            if not self._persists(samples, rejected):
+                return rejected
+        return _out_of_reach(samples.value, max(record, of_a_sum))
+
+    def _capacity(self, pool: int, settings: PoolSettings) -> float:
+        """The largest of the pool's servers', or 0."""
+        reported, setting = self._latest.value[CAPACITY], settings.capacity or 0
+        own = reported[self._index.pool_of[: len(reported)] == pool]
+        return float(plausible_capacities(own, setting).max(initial=setting))
+
+    def _persists(self, samples: Samples, rejected: Mask) -> bool:
+        """Whether a server has long said only what is doubted."""
+        order = np.lexsort((samples.time, samples.slot))
+        slot, time, rejected = samples.slot[order], samples.time[order], rejected[order]
+        starts = run_starts(slot, rejected)
+        runs = np.column_stack(
+            [slot[starts], rejected[starts], time[starts], time[run_ends(starts, len(time))]]
+        )
+        longest = 0
+        for own, is_rejected, first, last in runs.tolist():
+            since = min(first, self._rejected_since.pop(own, first))
+            if is_rejected:
+                self._rejected_since[own], longest = since, max(longest, last - since)
+        return longest >= max(PATIENCE, 3 * self._settings.step)
+
+
+def plausible_capacities(reported: Floats, setting: float) -> Floats:
+    """What a pool's servers report, else the setting. One wild claim must not pass for room for all."""
+    capacities = np.where(reported >= 0, reported, setting)
+    if len(known := capacities[capacities > 0]) and known.max() > WILD_CAPACITY * known.min():
+        capacities[capacities > WILD_CAPACITY * np.quantile(known, 0.5, method="lower")] = setting
+    return capacities
+
+
+def _out_of_reach(values: Floats, start: float) -> Mask:
+    """The values that cannot be reached from `start`, by way of the others, without a leap."""
+    rungs = np.append(start, np.sort(values[values > start]))
+    return np.asarray(values > rungs[np.append(rungs[1:] > LEAP * rungs[:-1], True).argmax()])

@@ -1,0 +1,278 @@
+"""The rolling buffer. Samples stay raw, as Arrow batches, until their step folds into cells."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from loadsel.arrays import Floats, Ints, Mask, State, is_among
+from loadsel.settings import Settings
+from loadsel.telemetry.backfill import PartialSteps, cell_keys
+from loadsel.telemetry.batch import FACTS, Batch
+from loadsel.telemetry.blocks import Block, sheets_from_cells
+from loadsel.telemetry.demand import PoolTotals
+from loadsel.telemetry.downsample import (
+    BUSIEST_ZONE,
+    CROWDING,
+    Cells,
+    cells_of,
+    counters_to_rates,
+    merge_zones,
+)
+from loadsel.telemetry.latest import Latest
+from loadsel.telemetry.metric_names import LOAD, QUEUE, Roles, is_derived
+from loadsel.telemetry.open_samples import OpenSamples, Samples, in_groups
+from loadsel.telemetry.outliers import REJECTED_LOAD, OutlierFilter
+from loadsel.telemetry.ring_buffer import MetricMatrices
+from loadsel.telemetry.series_index import NEVER, SeriesIndex, SymbolTable
+from loadsel.times import DAY, HOUR, WEEK, step_of
+
+MAX_VALUE = 1e18  # above any real byte counter, and safe to square in float64
+LOOKAHEAD = 64  # steps that a replay may fold beyond the origin it is forecasting from
+_FEW_METRICS, _FEW_ZONES = 100, 1000  # with no more than these, looking for unused names is not worth it
+
+
+class TelemetryStore:
+    def __init__(self, settings: Settings, watched: Sequence[str] = ()) -> None:
+        """`watched` names the metrics, besides load, whose latest readings and peaks are needed."""
+        self.settings, self.watched = settings, {LOAD, *watched}
+        self.index = SeriesIndex()
+        self.metrics, self.zones = SymbolTable(), SymbolTable()
+        depth = step_of(settings.retention, settings.step) + LOOKAHEAD
+        self.matrices = MetricMatrices(depth, deep={LOAD, QUEUE}, budget=settings.memory_mb << 20)
+        self.latest = Latest([LOAD, QUEUE, *FACTS, *watched], self.metrics)
+        self.totals = PoolTotals(settings, self.index, self.matrices, self.demand)
+        self.open_samples = OpenSamples()
+        self.changes: list[Block] | None = None  # if a list, each fold adds the cells that it wrote
+        self.accepted = 0
+        self.skipped: Counter[str] = Counter()  # samples, by reason
+        self._counters = Samples.joined([])
+        self._partial_steps = PartialSteps(settings.step)
+        self._roles = Roles(settings, self.index, self.metrics)
+        self._outliers = OutlierFilter(settings, self.index, self.latest)
+        self._zone_codes = [self.metrics.code(name) for name in (LOAD, BUSIEST_ZONE, CROWDING)]
+        self._lasting_codes = {*self.metrics.known.values()}
+        self._patience = max(HOUR, 6 * settings.step)
+        self._changed: int | None = None  # the earliest step whose load changed since `downsample` last said
+        self._resumed = False
+
+    @property
+    def signals(self) -> list[str]:
+        """The metrics, besides load, that a forecast may use."""
+        return [
+            name
+            for name in self.matrices.metrics
+            if not is_derived(name) and name not in (*FACTS, REJECTED_LOAD)
+        ]
+
+    def add(self, batch: Batch) -> None:
+        sizes = np.abs(np.asarray(batch["value"]))
+        if not sizes.max(initial=0) <= MAX_VALUE:  # NaN fails this too
+            batch = batch.filter(sizes <= MAX_VALUE)
+            self.skipped["absurd_value"] += len(sizes) - len(batch)
+        if not batch.num_rows:
+            return
+        pools = len(self.index.pools)
+        slots = self.index.register(batch)
+        samples = Samples(
+            self._roles.given(self.metrics.codes(batch["metric"]), slots),
+            slots.astype(np.int32),
+            self.zones.codes(batch["zone"]),
+            *(np.asarray(batch[name]) for name in ("time", "value", "kind")),
+        )
+        samples = self._accepted(samples)
+        self.accepted += samples.size
+        self.open_samples.add(samples)
+        self.latest.add(samples)
+        if (
+            len(self.index.pools) > pools
+            and self.matrices.newest is not None
+            and self.matrices.oldest is not None
+        ):
+            # A new pool may be made of servers that have a past.
+            self.totals.fill_later(
+                [*self.index.pools.values()][pools:], self.matrices.oldest, self.matrices.newest + 1
+            )
+
+    def downsample(self, step: int) -> int | None:
+        """Close every step up to `step`. Gives the earliest one whose load changed, if any did."""
+        # After a restart, senders still hold the rest of the steps that were open.
+        closed = step if self._resumed else self.matrices.newest
+        self.matrices.advance(step)
+        self._downsample_waiting(NEVER if closed is None else closed)
+        changed, self._changed, self._resumed = self._changed, None, False
+        return changed
+
+    def downsample_late(self) -> None:
+        """Fold the samples of steps that are closed already. The next `downsample` reports the change."""
+        if self.matrices.newest is not None:
+            self._downsample_waiting(self.matrices.newest)
+
+    def preview(self) -> list[Block]:
+        """Fold what is late, and give the cells that the open steps would have if they closed now."""
+        self.downsample_late()
+        rates = (
+            counters_to_rates(samples, self._counters)[0] for samples in in_groups(self.open_samples.parts)
+        )
+        matrices = [cells for samples in rates for cells in self._cells(samples.in_order())]
+        return list(sheets_from_cells(matrices, self.index, self.settings))
+
+    def demand(self, slots: Ints, steps: Ints) -> Floats:
+        """Load and the queue behind it, since a full server hides what players want."""
+        load = self.matrices.read(LOAD, slots, steps)
+        if QUEUE in self.matrices:
+            load += np.nan_to_num(self.matrices.read(QUEUE, slots, steps))
+        return load
+
+    def forget_departed(self, now: int) -> Ints:
+        """Free the slots of servers that are long gone, and say which they were."""
+        last_seen = self.index.last_seen.copy()
+        for samples in self.open_samples.parts:  # after the clock went back, these may be far ahead of it
+            np.maximum.at(self.index.kept_until, samples.slot, now)
+        gone = self.index.forget_departed(now, self._patience, max(self._patience, WEEK))
+        if len(gone):
+            last_step = step_of(int(last_seen[gone].max()), self.settings.step)
+            self.totals.settled = max(self.totals.settled, last_step)
+            self.matrices.clear(gone)
+            self.latest.clear(gone)
+            self._outliers.clear(gone)
+            self._counters = self._counters.without(gone)
+        self._partial_steps.expire(now, gone)
+        if len(self.metrics.known) > _FEW_METRICS or len(self.zones.known) > _FEW_ZONES:
+            self._forget_names(now)
+        return gone
+
+    def resume(self, now: int) -> None:
+        """Carry on from `now`, after a restart or a jump of the clock, even if that is in the past."""
+        step = now // self.settings.step
+        self.matrices.rewind(step)
+        self._changed = step if self.matrices.newest is None else self.matrices.newest
+        self._resumed = True
+        self.matrices.advance(step)
+        self.matrices.reserve(max(1, len(self.index)), {LOAD})
+        self.index.rewind(now)
+        self.latest.rewind(now)
+        self.totals.settled = min(self.totals.settled, step)
+        self._counters = self._counters.until(now)
+        if now - self.index.last_seen.max(initial=NEVER) > self._patience:  # we were away, not the fleet
+            self.index.kept_until[:] = now + self._patience
+
+    def state(self) -> State:
+        """All but the folded cells, which leave through `changes`."""
+        return {
+            "newest": (self.matrices.newest or 0) * self.settings.step,
+            "settled": max(0, self.totals.settled) * self.settings.step,
+            "widths": self.matrices.widths(),
+            "roster": self.index.state(),
+            "metrics": self.metrics.names,
+            "zones": self.zones.names,
+            "roles": self._roles.names,
+            "latest": self.latest.state(),
+            "records": self._outliers.records,
+            "unfolded": [samples._asdict() for samples in self.open_samples.parts],
+            "counters": self._counters._asdict(),
+            "edges": [samples._asdict() for samples in self._partial_steps.parts],
+        }
+
+    def restore(self, state: State) -> None:
+        """Take up a state in a new buffer. Its settings may call other metrics load and queue."""
+        self.index.restore(state["roster"])
+        self.matrices.expect(state.get("widths", {}))
+        self.matrices.newest, self.totals.settled = (
+            state[key] // self.settings.step for key in ("newest", "settled")
+        )
+        metrics, zones = self.metrics.table(state["metrics"]), self.zones.table(state["zones"])
+
+        def restored(columns: State) -> Samples:
+            samples = Samples(**columns)
+            own = self._roles.undone(metrics[samples.metric], samples.slot, state["roles"])
+            samples = samples._replace(metric=self._roles.given(own, samples.slot), zone=zones[samples.zone])
+            return samples.rows(own >= 0)
+
+        if state["roles"] == self._roles.names:
+            self.latest.restore(state["latest"], zones)
+            self._outliers.records = state.get("records", self._outliers.records)
+        self._counters = restored(state["counters"])
+        for samples in map(restored, state["edges"]):
+            self._partial_steps.add(samples, state["newest"])
+        for samples in map(restored, state["unfolded"]):
+            self.open_samples.add(samples)
+            self.latest.add(samples)
+
+    def _accepted(self, samples: Samples) -> Samples:
+        """Without negative load or queue, and with any that cannot be true under a name of its own."""
+        load, queue = self.metrics.code(LOAD), self.metrics.code(QUEUE)
+        rows = ((samples.metric == load) | (samples.metric == queue)).nonzero()[0]
+        demand = samples.rows(rows)
+        if len(rejected := rows[self._outliers.outliers(demand, demand.metric == queue)]):
+            samples.metric[rejected] = self.metrics.code(REJECTED_LOAD)
+            self.skipped["implausible_load"] += len(rejected)
+        if len(negative := rows[demand.value < 0]):
+            samples = samples.rows(np.delete(np.arange(samples.size), negative))
+            self.skipped["negative_load"] += len(negative)
+        return samples
+
+    def _downsample_waiting(self, closed: int) -> None:
+        """Fold the samples up to the newest step. Those up to `closed` are a backfill."""
+        assert self.matrices.newest is not None
+        self.matrices.reserve(max(1, len(self.index)), {LOAD})
+        written: list[Cells] = []
+        for samples in in_groups(self.open_samples.take_until(self.matrices.newest * self.settings.step)):
+            samples, self._counters = counters_to_rates(samples, self._counters)
+            if samples.size and samples.time.min() <= closed * self.settings.step:
+                written += self._backfill(samples, closed)
+            else:
+                written += self._write(self._cells(samples.in_order()))
+        loads = [cells.steps for cells in written if cells.matrix == LOAD and len(cells.steps)]
+        changed = (min(int(s.min()) for s in loads), max(int(s.max()) for s in loads)) if loads else None
+        written += self.totals.update(changed)
+        if changed:
+            self._changed = changed[0] if self._changed is None else min(self._changed, changed[0])
+        if self.changes is not None:
+            self.changes += sheets_from_cells(written, self.index, self.settings)
+
+    def _backfill(self, samples: Samples, closed: int) -> list[Cells]:
+        now = (self.matrices.newest or 0) * self.settings.step
+        samples, reopened = self._partial_steps.reopen(samples, closed)
+        written = self._write(self._cells(samples := samples.in_order()), reopened)
+        if late := [cells.rows(cells.steps <= closed) for cells in written if cells.samples.any()]:
+            self._partial_steps.note(samples, late, now)
+            slots = np.flatnonzero(np.bincount(np.concatenate([cells.slots for cells in late])))
+            sessions = [
+                s for name, s in self.index.pools.items() if self.settings.pool(name).kind == "session"
+            ]
+            pools = self.index.pool_of[slots]
+            self.index.kept_until[np.where(np.isin(pools, sessions), pools, slots)] = now + self._patience
+        return written
+
+    def _cells(self, ordered: Samples) -> list[Cells]:
+        samples = merge_zones(ordered, *self._zone_codes)
+        return list(cells_of(samples, self.metrics.names, self.settings.step, self.watched))
+
+    def _write(self, matrices: list[Cells], reopened: Ints | None = None) -> list[Cells]:
+        """Fill the cells that are empty or reopened, and give those back."""
+        self.matrices.reserve(len(self.index), {cells.matrix for cells in matrices})
+        written = []
+        for cells in matrices:
+            again: Mask | bool = False
+            if reopened is not None and len(reopened):
+                source = self._zone_codes[0] if cells.metric in self._zone_codes else cells.metric
+                again = is_among(cell_keys(source, cells.slots, cells.steps), reopened)
+            taken = self.matrices.write(cells.matrix, cells.slots, cells.steps, cells.values, again)
+            if taken.any():
+                self.skipped["late"] += int(cells.samples[taken].sum())
+                cells = cells.rows(~taken)
+            written.append(cells)
+        return written
+
+    def _forget_names(self, now: int) -> None:
+        """Let go of the metrics and zones that nothing refers to, such as those of past instances."""
+        self.matrices.drop_empty()
+        self._counters = self._counters.rows(self._counters.time > now - max(DAY, self._patience))
+        metrics = {*self._lasting_codes, *map(self.metrics.code, self.matrices.metrics)}
+        zones = set(self.latest.zones_in_use().tolist())
+        for samples in (*self.open_samples.parts, self._counters, *self._partial_steps.parts):
+            metrics.update(np.unique(samples.metric).tolist())
+            zones.update(np.unique(samples.zone).tolist())
+        self.metrics.keep_only(metrics)
+        self.zones.keep_only(zones)

@@ -1,0 +1,154 @@
+"""Limits on live telemetry. Each is well above what a real fleet brings."""
+
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from loadsel.arrays import Mask
+from loadsel.errors import LimitError, TooLargeError
+from loadsel.telemetry.batch import FACTS, Batch, name_codes, trimmed
+from loadsel.telemetry.metric_names import is_derived
+from loadsel.telemetry.ring_buffer import CELL_BYTES, MIN_DEPTH
+from loadsel.telemetry.rows import POOL, SERVER, TIMESTAMP, ZONE
+from loadsel.telemetry.store import TelemetryStore
+from loadsel.times import MINUTE, format_duration
+
+MAX_BODY = 64 << 20
+MAX_CELLS = 1 << 24  # rows times columns, in one body
+MAX_NAME_BYTES = 256  # bytes
+MAX_SERVERS, MAX_POOLS, MAX_METRICS, MAX_ZONES = 100_000, 5_000, 2_000, 200_000
+CLOCK_SKEW = 10 * MINUTE
+
+METRIC = "metric"
+_RESERVED = (TIMESTAMP, SERVER, POOL, ZONE)  # a trace's own columns
+
+
+class Violation(NamedTuple):
+    reason: str
+    message: str
+    samples: Mask
+
+    def error(self, refused: int, stored: int) -> LimitError:
+        return LimitError(
+            self.reason, f"{self.message} ({refused:,} samples refused, {stored:,} stored)", refused
+        )
+
+
+def check_body_size(size: int) -> None:
+    if size > MAX_BODY:
+        raise TooLargeError(f"body: the limit is {MAX_BODY >> 20} MiB, unpacked; send it in parts")
+
+
+def check_table_size(rows: int, columns: int) -> None:
+    if columns > 2 * MAX_METRICS:  # text columns are not metrics
+        raise LimitError("metrics", f"body: the rows have over {2 * MAX_METRICS:,} fields; send fewer")
+    if rows * columns > MAX_CELLS:
+        raise TooLargeError(f"body: the limit on rows times fields is {MAX_CELLS:,}; send it in parts")
+
+
+def validate(batch: Batch, buffer: TelemetryStore, now: int) -> tuple[Batch, list[Violation]]:
+    """The samples within every limit, and the breaches by the rest. A sample is in one breach at most."""
+    violations, refused = [], np.zeros(batch.num_rows, bool)
+    checks: list[Callable[[Batch, TelemetryStore], Iterator[Violation]]] = [
+        partial(_time_violations, now=now)
+    ]
+    if not _has_only_known_names(batch, buffer):
+        batch, checks = trimmed(batch), [*checks, _name_violations, _count_violations]
+    for check in checks:
+        if found := list(check(batch, buffer)):
+            rows = np.flatnonzero(~refused)
+            for violation in found:
+                samples = np.zeros_like(refused)
+                samples[rows] = violation.samples
+                violations.append(violation._replace(samples=samples & ~refused))
+                refused |= samples
+            batch = trimmed(batch.filter(~refused[rows]))
+    return batch, violations
+
+
+def _has_only_known_names(batch: Batch, buffer: TelemetryStore) -> bool:
+    """Those are within the limits already, but for the metrics that the buffer derives."""
+    index = buffer.index
+    known = {
+        SERVER: index.servers,
+        POOL: index.pools,
+        ZONE: buffer.zones.known,
+        METRIC: buffer.metrics.known,
+    }
+    names = {field: batch[field].dictionary.to_pylist() for field in known}
+    is_known = all(all(map(known[field].__contains__, names[field])) for field in known)
+    return is_known and not any(map(_is_reserved, names[METRIC]))
+
+
+def _is_reserved(metric: str) -> bool:
+    return is_derived(metric) or metric in _RESERVED
+
+
+def _time_violations(batch: Batch, buffer: TelemetryStore, now: int) -> Iterator[Violation]:
+    settings, times = buffer.settings, np.asarray(batch["time"])
+    if (ahead := times > now + CLOCK_SKEW).any():
+        problem = f"over {format_duration(CLOCK_SKEW)} in the future; check the sender's clock and unit"
+        yield Violation("future", f"{TIMESTAMP}: {problem}", ahead)
+    if (old := times <= now - buffer.matrices.full_depth * settings.step).any():
+        problem = (
+            f"older than the {format_duration(settings.retention)} kept; raise --retention, or use replay"
+        )
+        yield Violation("too_old", f"{TIMESTAMP}: {problem}", old)
+
+
+def _name_violations(batch: Batch, buffer: TelemetryStore) -> Iterator[Violation]:
+    for field in (SERVER, METRIC, POOL, ZONE):
+        names = batch[field].dictionary
+        if len(names) and (long := np.asarray(pc.binary_length(names)) > MAX_NAME_BYTES).any():
+            problem = f"{names[long.argmax()].as_py()[:40]!r}... is over {MAX_NAME_BYTES} bytes; shorten it"
+            yield Violation("name_length", f"{field}: {problem}", _having(batch[field], long))
+    names = batch[METRIC].dictionary.to_pylist()
+    if (reserved := np.array([*map(_is_reserved, names)], bool)).any():
+        problem = f"{names[reserved.argmax()][:40]!r} is a name that loadsel uses; rename it"
+        yield Violation("reserved_name", f"{METRIC}: {problem}", _having(batch[METRIC], reserved))
+
+
+def _count_violations(batch: Batch, buffer: TelemetryStore) -> Iterator[Violation]:
+    """New names that would pass a limit are all refused, so that a flood leaves room for real ones.
+
+    Load is taken from every known server whatever else happens.
+    """
+    index, settings = buffer.index, buffer.settings
+    series = (settings.memory_mb << 20) // (CELL_BYTES * MIN_DEPTH)
+    needed = {*FACTS, *(name for pool in settings.every_pool for name in (pool.load, pool.queue) if name)}
+    metrics = buffer.metrics.known.keys() | needed
+    servers = len(index.servers)
+    affordable = min(MAX_SERVERS, series // len(metrics))
+    if (new := _excess(batch[SERVER], index.servers, affordable)) is not None:
+        yield _too_many(SERVER, affordable, MAX_SERVERS, new)
+    else:
+        servers = max(servers, len(batch[SERVER].dictionary))
+    limits: list[tuple[str, Collection[str], int, int]] = [
+        (METRIC, metrics, min(MAX_METRICS, series // max(1, servers)), MAX_METRICS),
+        (POOL, index.pools, MAX_POOLS, MAX_POOLS),
+        (ZONE, buffer.zones.known, MAX_ZONES, MAX_ZONES),
+    ]
+    for field, known, limit, fixed in limits:
+        if (new := _excess(batch[field], known, limit)) is not None:
+            yield _too_many(field, limit, fixed, new)
+
+
+def _excess(column: pa.DictionaryArray, known: Collection[str], limit: int) -> Mask | None:
+    """The samples with new names, if those would bring the names to more than `limit`."""
+    if len(known) + len(column.dictionary) <= limit:
+        return None
+    is_new = np.array([name not in known for name in column.dictionary.to_pylist()], bool)
+    return _having(column, is_new) if is_new.any() and len(known) + is_new.sum() > limit else None
+
+
+def _too_many(field: str, limit: int, fixed: int, samples: Mask) -> Violation:
+    fix = "send fewer" if limit == fixed else "send fewer servers or metrics, or raise --memory-mb"
+    return Violation(f"{field}s", f"{field}: the new ones would make over {limit:,} {field}s; {fix}", samples)
+
+
+def _having(column: pa.DictionaryArray, names: Mask) -> Mask:
+    return np.asarray(np.append(names, False)[name_codes(column)])
