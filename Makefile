@@ -9,7 +9,7 @@ demo: .venv/has-runtime
 	$(BIN)/loadsel demo
 
 test: .venv/has-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

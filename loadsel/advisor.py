@@ -1,160 +1,265 @@
-"""The cycle. The daemon and the replay both drive this, so they cannot disagree."""
+"""The one engine. A program, the daemon and a replay all drive it, so they cannot disagree."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from functools import partial
+from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from loadsel.arrays import Ints, State
-from loadsel.balance.plan import PoolPlan
+from loadsel.balance.plan import Controls, PoolPlan
 from loadsel.balance.planner import Planner
 from loadsel.balance.pool_state import REPLICAS, RESERVED
 from loadsel.balance.sizing import lead_steps
 from loadsel.balance.warnings import limited_matrices
+from loadsel.errors import InputError
 from loadsel.forecast.forecaster import Forecaster
 from loadsel.forecast.model import Model
 from loadsel.forecast.stream import Forecasts
-from loadsel.forecast.training import RefitJob
+from loadsel.forecast.training import RefitJob, refit
 from loadsel.settings import Settings
-from loadsel.snapshot import Recent, Snapshot, recent_demand
+from loadsel.snapshot import Recent, Snapshot, Step, recent_demand
 from loadsel.telemetry.batch import CAPACITY, Batch
+from loadsel.telemetry.block_loader import BlockLoader
+from loadsel.telemetry.blocks import Block
+from loadsel.telemetry.export import held_blocks
 from loadsel.telemetry.metric_names import LOAD, peak_of
-from loadsel.telemetry.store import LOOKAHEAD, TelemetryStore
-from loadsel.times import HOUR, SECOND
+from loadsel.telemetry.rows import Rows, as_batch
+from loadsel.telemetry.store import LOOKAHEAD, TelemetryStore, Usage
+from loadsel.telemetry.validation import Violation, check_metrics, validate
+from loadsel.times import HOUR, SECOND, format_time, time_of
 
 CATCH_UP_STEPS, CATCH_UP_ROWS = 288, 50_000  # how much of a backfill is forecast, to calibrate the bounds
 RESUME_ROWS = 10_000  # the same for the first cycle after a restart, which everyone is waiting for
 
 
 class Advisor:
-    def __init__(self, settings: Settings) -> None:
+    """Takes a fleet's telemetry, and gives forecasts and advice.
+
+    It holds the history, the model and what was advised. The same calls always give the same advice, and
+    a forecast uses nothing from after its origin. It reads no clock or file, and one thread may use it at a
+    time. Any setting is a keyword, as in `Advisor(capacity=200, boot="5m")`.
+
+    A program needs only `observe` and `advise`. The other methods, whose times are in milliseconds, are
+    for the daemon and the replay.
+    """
+
+    def __init__(self, settings: Settings | None = None, /, **values: Any) -> None:
+        if settings is None or values:
+            settings = Settings.checked((settings.given() if settings else {}) | values)
         self.settings = settings
-        limited = limited_matrices(settings)
-        self.buffer = TelemetryStore(settings, watched=[*limited, REPLICAS, RESERVED])
-        self.forecaster = Forecaster(self.buffer)
-        self.planner = Planner(self.buffer)
-        # Servers are forgotten and refits begin only between blocks, so a replay can take a block at once.
+        # Servers are forgotten and refits begin only between periods, so a replay can take one at once.
         self.period_steps = min(LOOKAHEAD, max(1, HOUR // settings.step))
         self.grace = min(5 * SECOND, settings.step // 4)  # for samples still in flight when their step ends
+        limited = limited_matrices(settings)
+        self._store = TelemetryStore(settings, watched=[*limited, REPLICAS, RESERVED])
+        self._history = self._store.history
+        self._forecaster, self._planner = Forecaster(self._history), Planner(self._history)
 
         lead = max(lead_steps(pool, settings.step) for pool in settings.every_pool)
-        self._servers = self.forecaster.stream([*settings.horizon_steps])
-        self._pools = self.forecaster.stream([*settings.horizon_steps, *range(1, lead + 1)])
-        self._peaks = {
-            matrix: self.forecaster.stream(
-                [1, *settings.horizon_steps], partial(self.buffer.matrices.read, peak_of(matrix))
-            )
-            for matrix in limited
-        }
+        stream, horizons = self._forecaster.stream, settings.horizon_steps
+        self._servers, self._pools = stream([*horizons]), stream([*horizons, *range(1, lead + 1)])
+        self._peaks = {m: stream([1, *horizons], partial(self._history.read, peak_of(m))) for m in limited}
         self._forecasts: Forecasts | None = None
-        self._recent: Recent | None = None  # copied once for each outlook
+        self._recent: Recent | None = None  # copied once for each origin
         self._may_refit = False
         self._catch_up_rows = CATCH_UP_ROWS
         self._backfilled: int | None = None  # the first step of a backfill that no model has been fitted on
         self._redo: int | None = None  # a step to forecast from again
+        self._metrics: set[str] = set()  # all that were observed
+        self._advised_at = 0
 
-    @property
-    def can_plan(self) -> bool:
-        """Whether any capacity or limit is known."""
-        is_set = any(
-            pool.capacity or pool.limits or pool.kind == "session" for pool in self.settings.every_pool
+    def observe(self, rows: Rows) -> None:
+        """Take in trace rows: an Arrow table, a pandas or Polars frame, or a list of dicts."""
+        batch = as_batch(rows, self.settings)
+        self._metrics.update(batch["metric"].dictionary.to_pylist())
+        self.ingest(batch)
+
+    def advise(self, now: datetime | None = None) -> Snapshot:
+        """The advice at an aware time; by default, that of the newest sample. It refits when that is due."""
+        if self._metrics:
+            check_metrics(self._metrics, self.settings, with_limits=False)
+        elif now is None:
+            raise InputError("now: nothing has been observed; call observe first, or give a time")
+        time = (
+            max(int(self._history.index.last_seen.max()), self._advised_at) if now is None else time_of(now)
         )
-        return is_set or CAPACITY in self.buffer.matrices
+        if time < self._advised_at:
+            raise InputError(f"now: time cannot go back; give {format_time(self._advised_at)} or later")
+        self._advised_at, step = time, time // self.settings.step
+        self._catch_up(step)
+        if job := self.refit_job():
+            with threadpool_limits(1):  # so that results do not depend on the machine's cores
+                self.adopt(refit(job))
+            self._catch_up(step)
+        return self._snapshot(time)
 
-    def ingest(self, batch: Batch) -> None:
-        self.buffer.add(batch)
+    def validate(self, batch: Batch, now: int) -> tuple[Batch, list[Violation]]:
+        """The samples within the limits on live telemetry, and how the rest pass them. Nothing changes."""
+        return validate(batch, self._store, now)
+
+    def ingest(self, batch: Batch, refused: list[Violation] | None = None) -> None:
+        self._store.append(batch)
+        self._store.skipped.update({each.reason: each.samples for each in refused or ()})
+
+    def downsample_backlog(self) -> bool:
+        """Downsample a long backfill without waiting for the next cycle. Says whether there was one."""
+        return self._store.downsample_backlog()
 
     def cycle(self, now: int) -> Snapshot:
-        """Forecast whatever is new, then plan from the latest readings."""
-        for forecasts in self.advance((now - self.grace) // self.settings.step, sparingly=True):
-            self._forecasts, self._recent = forecasts, None
-        assert self._forecasts is not None
-        return self._snapshot(now, self._forecasts, self.plan(now, self._forecasts))
+        """As `advise`, but it allows for samples in flight, and leaves refits to the caller."""
+        self._catch_up((now - self.grace) // self.settings.step)
+        return self._snapshot(now)
 
-    def advance(self, step: int, sparingly: bool = False) -> Iterator[Forecasts]:
+    def steps(self, last: int) -> Iterator[Step]:
+        """Close the steps up to `last`, a period at most, and advise at the end of each."""
+        index, pools = self._history.index, self.settings.every_pool
+        is_set = any(pool.capacity or pool.limits or pool.counts_sessions for pool in pools)
+        names, pool_of = index.names.copy(), index.pool_of.copy()
+        for forecasts in self._advance(last, sparingly=False):
+            now = forecasts.servers.origin
+            # With nothing to plan, once a period is enough to keep the latest readings current.
+            if is_set or CAPACITY in self._history or now == last * self.settings.step:
+                yield Step(now, names, pool_of, forecasts, self._plan(now, forecasts), self._planner.limited)
+            else:
+                yield Step(now, names, pool_of, forecasts, [], [])
+
+    def refit_job(self) -> RefitJob | None:
+        """The work for a refit, if one is due. Give its result to `adopt`."""
+        due, self._may_refit = self._may_refit and self._forecaster.refit_is_due(), False
+        return self._forecaster.prepare_refit() if due else None
+
+    def adopt(self, model: Model) -> None:
+        """Use the model from the next step on; or at once, if it is the first since a backfill."""
+        self._forecaster.adopt(model)
+        self._redo, self._backfilled = self._backfilled, None
+
+    @property
+    def controls(self) -> Controls:
+        return self._planner.controls
+
+    @controls.setter
+    def controls(self, controls: Controls) -> None:
+        self._planner.controls = controls
+
+    @property
+    def servers(self) -> list[str]:
+        return list(self._history.index.servers)
+
+    @property
+    def pools(self) -> list[str]:
+        return list(self._history.index.pools)
+
+    @property
+    def usage(self) -> Usage:
+        """Any thread may ask for this."""
+        return self._store.usage()
+
+    def state(self) -> State:
+        """What was learned and decided. History is not part of it."""
+        return {"forecaster": self._forecaster.state(), "planner": self._planner.state()}
+
+    def restore(self, state: State) -> None:
+        """What was decided stays, and the planner's sense of recent time begins afresh."""
+        self._forecaster.restore(state["forecaster"])
+        self._planner = Planner(self._history)
+        self._planner.restore(state["planner"])
+        self._catch_up_rows = RESUME_ROWS
+
+    def checkpoint(self) -> State:
+        """All the telemetry but the closed steps, which leave as blocks."""
+        return self._store.state()
+
+    def restore_checkpoint(self, state: State) -> None:
+        self._store.restore(state)
+
+    def resume(self, now: int) -> BlockLoader:
+        """Carry on from `now`, after a restart or a jump of the clock. The loader takes stored blocks."""
+        self._store.resume(now)
+        return BlockLoader(self._store)
+
+    def unsaved_blocks(self, with_open_steps: bool = False) -> list[Block]:
+        """The cells written since `mark_saved`, and if asked those that the open steps would have now."""
+        open_steps = self._store.preview() if with_open_steps else []
+        return [*(self._store.unsaved or ()), *open_steps]
+
+    def mark_saved(self) -> None:
+        """Until the first call, no unsaved blocks are kept."""
+        self._store.unsaved = []
+
+    def held_blocks(self) -> Iterator[Block]:
+        """The closed steps that are in memory, oldest first."""
+        return held_blocks(self._store)
+
+    def _catch_up(self, step: int) -> None:
+        for forecasts in self._advance(step, sparingly=True):
+            self._forecasts, self._recent = forecasts, None
+
+    def _advance(self, step: int, sparingly: bool) -> Iterator[Forecasts]:
         """Close the steps up to `step`, and forecast from each one that is new or was backfilled.
 
-        `sparingly` is for a caller that needs only the last outlook. Otherwise a whole block is given.
+        `sparingly` is for a caller that needs only the last forecasts. Otherwise a whole period is given.
         """
-        before = self.buffer.matrices.newest
+        before = self._store.matrices.newest
         step = step if before is None else max(step, before)
-        changed = self.buffer.downsample(step)
+        changed = self._store.close_steps(step)
         first = step if before is None else before + 1
         first = first if changed is None else min(first, changed)
         if changed is not None and changed < step - self.period_steps:
             self._backfilled = changed
-            self.planner.learned_capacity.study_again()
+            self._planner.learned_capacity.study_again()
         since, self._redo = first if self._redo is None else min(first, self._redo), None
         yield from self._forecast(self._origins(since, step, sparingly))
         if first <= step and (first - 1) // self.period_steps != step // self.period_steps:
-            gone = self.buffer.forget_departed(step * self.settings.step)
-            self.forecaster.clear(gone)
-            self.planner.clear(gone)
+            gone = self._store.forget_departed(step * self.settings.step)
+            self._forecaster.clear(gone)
+            self._planner.clear(gone)
             self._may_refit = True
 
-    def plan(self, now: int, forecasts: Forecasts) -> list[PoolPlan]:
-        self.buffer.latest.advance(now, len(self.buffer.index))
-        return self.planner.plan(now, forecasts)
-
-    def refit_job(self) -> RefitJob | None:
-        """The work for a refit, if one is due. Give its result to `adopt`."""
-        due, self._may_refit = self._may_refit and self.forecaster.refit_is_due(), False
-        return self.forecaster.prepare_refit() if due else None
-
-    def adopt(self, model: Model) -> None:
-        """Use the model from the next step on; or at once, if it is the first since a backfill."""
-        self.forecaster.adopt(model)
-        self._redo, self._backfilled = self._backfilled, None
-
-    def state(self) -> State:
-        """What was learned and decided. History is not part of it."""
-        return {"forecaster": self.forecaster.state(), "planner": self.planner.state()}
-
-    def restore(self, state: State) -> None:
-        self.forecaster.restore(state["forecaster"])
-        self.planner.restore(state["planner"])
-        self._catch_up_rows = RESUME_ROWS
-
-    def _forecast(self, origins: Ints) -> Iterator[Forecasts]:
-        if not len(origins):
-            return
-        slots, forecast = self._forecast_servers(), self.forecaster.forecast
-        streams = [forecast(stream, slots, origins) for stream in (self._servers, *self._peaks.values())]
-        totals = forecast(self._pools, np.flatnonzero(self.buffer.index.is_pool), origins)
-        for pools, servers, *peaks in zip(totals, *streams, strict=True):
-            self.planner.observe(pools)
-            yield Forecasts(servers, pools, dict(zip(self._peaks, peaks, strict=True)))
-
     def _origins(self, since: int, step: int, sparingly: bool) -> Ints:
-        matrices, rows, self._catch_up_rows = self.buffer.matrices, self._catch_up_rows, CATCH_UP_ROWS
-        affordable = min(CATCH_UP_STEPS, rows // max(1, len(self.buffer.index.servers)))
+        index, rows, self._catch_up_rows = self._history.index, self._catch_up_rows, CATCH_UP_ROWS
+        affordable = min(CATCH_UP_STEPS, rows // max(1, len(index.servers)))
         most = max(1 if sparingly else self.period_steps, affordable)
         origins = np.arange(max(since, step + 1 - most), step + 1)
         if not sparingly:
             return origins
-        is_silent = np.isnan(matrices.read(LOAD, np.arange(matrices.slots)[:, None], origins)).all(axis=0)
+        is_silent = np.isnan(self._history.read(LOAD, np.arange(len(index))[:, None], origins)).all(axis=0)
         return np.asarray(origins[~is_silent | (origins == step)])
 
-    def _forecast_servers(self) -> Ints:
-        """The servers that have forecasts of their own: all but those of session pools."""
-        index = self.buffer.index
-        sessions = [slot for name, slot in index.pools.items() if self.settings.pool(name).kind == "session"]
-        return np.flatnonzero(index.is_server & ~np.isin(index.pool_of, sessions))
+    def _forecast(self, origins: Ints) -> Iterator[Forecasts]:
+        if not len(origins):
+            return
+        index, forecast = self._history.index, self._forecaster.forecast
+        slots = np.flatnonzero(index.is_server & ~index.counts_sessions(self.settings))
+        streams = [forecast(stream, slots, origins) for stream in (self._servers, *self._peaks.values())]
+        totals = forecast(self._pools, np.flatnonzero(index.is_pool), origins)
+        for pools, servers, *peaks in zip(totals, *streams, strict=True):
+            self._planner.observe(pools)
+            yield Forecasts(servers, pools, dict(zip(self._peaks, peaks, strict=True)))
 
-    def _snapshot(self, now: int, forecasts: Forecasts, plans: list[PoolPlan]) -> Snapshot:
-        index = self.buffer.index
-        self._recent = self._recent or recent_demand(self.buffer)
-        pools = [pool for pool in self.planner.pools if pool.settings.kind != "session"]
+    def _plan(self, now: int, forecasts: Forecasts) -> list[PoolPlan]:
+        self._store.advance_latest(now)
+        return self._planner.plan(now, forecasts)
+
+    def _snapshot(self, now: int) -> Snapshot:
+        assert self._forecasts is not None
+        index, plans = self._history.index, self._plan(now, self._forecasts)
+        self._recent = self._recent or recent_demand(self._history)
+        pools = [pool for pool in self._planner.pools if not pool.settings.counts_sessions]
         return Snapshot(
             time=now,
+            settings=self.settings,
             names=index.names.copy(),
             pool_of=index.pool_of.copy(),
             servers=np.concatenate([np.empty(0, int), *(pool.slots for pool in pools)]),
             load=np.concatenate([np.empty(0), *(pool.load for pool in pools)]),
-            forecasts=forecasts,
+            server_forecast=self._forecasts.servers,
+            pool_forecast=self._forecasts.pools,
             recent=self._recent,
             plans=plans,
-            controls=self.planner.controls,
-            decisions=tuple(self.planner.action_log.log),
-            model=self.forecaster.model,
+            controls=self.controls,
+            decisions=tuple(self._planner.action_log.issued),
+            model=self._forecaster.model,
         )

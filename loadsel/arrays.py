@@ -28,16 +28,6 @@ def grown(array: Array, length: int, fill: float) -> Array:
     return larger
 
 
-def constant(first: Array, length: int) -> Array:
-    """An array's first item so many times, in no more memory than once. `np.broadcast_to` is slower."""
-    return np.ndarray(length, first.dtype, first.ravel()[:1].tobytes(), strides=(0,))
-
-
-def is_constant(array: Array) -> bool:
-    """Whether `constant` made it."""
-    return array.strides == (0,) and len(array) > 0
-
-
 def run_starts(*keys: Array) -> Ints:
     """Where each run of rows that agree on all the keys begins."""
     begins = np.zeros(len(keys[0]), bool)

@@ -18,3 +18,8 @@ class TooLargeError(LimitError):
 
     def __init__(self, message: str) -> None:
         super().__init__("body_size", message)
+
+
+class MissingExtraError(ImportError):
+    def __init__(self, task: str, extra: str) -> None:
+        super().__init__(f"{task} needs the {extra} extra; in loadsel's folder, run pip install '.[{extra}]'")

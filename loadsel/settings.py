@@ -2,9 +2,9 @@
 
 import math
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_origin
 from zoneinfo import ZoneInfo
 
 from pydantic import (
@@ -19,6 +19,7 @@ from pydantic import (
 )
 
 from loadsel.errors import InputError
+from loadsel.selection.methods import SELECTORS
 from loadsel.times import DAY, HOUR, MINUTE, SECOND, format_duration, parse_duration, step_of
 
 Duration = Annotated[int, BeforeValidator(parse_duration), PlainSerializer(format_duration)]
@@ -32,6 +33,19 @@ class Section(BaseModel):
     """A group of settings. Unknown names are errors, so that a typing slip cannot pass."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _list_lone_values(cls, values: Any) -> Any:
+        """`horizon = "1h"` means a list of one."""
+        if not isinstance(values, dict):
+            return values
+        lone = (name for name, value in values.items() if isinstance(value, str | timedelta))
+        return values | {name: [values[name]] for name in lone if cls.is_list(name)}
+
+    @classmethod
+    def is_list(cls, name: str) -> bool:
+        return name in cls.model_fields and get_origin(cls.model_fields[name].annotation) is tuple
 
     @classmethod
     def checked(cls, values: dict[str, Any]) -> Self:
@@ -105,6 +119,28 @@ class PoolSettings(Section):
     def limits(self) -> dict[str, float]:
         return dict(map(_parse_limit, self.limit))
 
+    # What each kind of pool allows is settled here, and nowhere else.
+
+    @property
+    def is_sized(self) -> bool:
+        """Whether its number of servers may change."""
+        return self.kind != "persistent"
+
+    @property
+    def counts_sessions(self) -> bool:
+        """Whether its demand is a number of allocated servers, each of which carries one match."""
+        return self.kind == "session"
+
+    @property
+    def series_are_matches(self) -> bool:
+        """Whether each series with any load counts as one allocated server."""
+        return self.counts_sessions and not self.totals
+
+    @property
+    def advises_servers(self) -> bool:
+        """Whether its series are servers that get advice of their own."""
+        return not self.counts_sessions and not self.totals
+
     @property
     def steers_logins(self) -> bool:
         return self.kind == "elastic" if self.admission is None else self.admission
@@ -142,6 +178,21 @@ class Settings(PoolSettings):
     seed: int = Field(0, ge=0, description="The seed of every random choice.")
     pools: dict[str, PoolSettings] = {}
     events: tuple[Event, ...] = ()
+
+    def changed(self, **values: Any) -> "Settings":
+        """A checked copy with these values, of the engine's settings alone: a subclass may hold secrets."""
+        return Settings.checked(self.given() | values)
+
+    def given(self) -> dict[str, Any]:
+        """The engine's settings that were not left at their defaults, as JSON values."""
+        return self.model_dump(mode="json", include=set(Settings.model_fields), exclude_unset=True)
+
+    @field_validator("selector")
+    @classmethod
+    def _check_selector(cls, name: str) -> str:
+        if name not in SELECTORS:
+            raise ValueError(f"give one of {', '.join(SELECTORS)}, not {name!r}")
+        return name
 
     @field_validator("timezone")
     @classmethod

@@ -2,44 +2,83 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from loadsel.arrays import Floats, Ints
 from loadsel.balance.plan import Action, Controls, PoolPlan
+from loadsel.balance.warnings import Limited
 from loadsel.forecast.model import Model
-from loadsel.forecast.stream import Forecasts
-from loadsel.telemetry.store import TelemetryStore
+from loadsel.forecast.stream import Forecast, Forecasts
+from loadsel.settings import Settings
+from loadsel.tables import feature_table, forecast_table
+from loadsel.telemetry.history import History
+from loadsel.times import format_time
 
 HORIZONS_BACK = 6
 MIN_RECENT_STEPS, MAX_RECENT_STEPS = 48, 144
 
 
 class Recent(NamedTuple):
+    """A copy of the last few hours of demand, so that pages can draw it without the advisor."""
+
     times: Ints
     demand: Floats  # by slot and time
 
 
-def recent_demand(buffer: TelemetryStore) -> Recent:
-    count = min(max(HORIZONS_BACK * buffer.settings.horizon_steps[-1], MIN_RECENT_STEPS), MAX_RECENT_STEPS)
-    steps = (buffer.matrices.newest or 0) + np.arange(-count, 1)
-    return Recent(steps * buffer.settings.step, buffer.demand(np.arange(len(buffer.index))[:, None], steps))
+def recent_demand(history: History) -> Recent:
+    settings = history.settings
+    count = min(max(HORIZONS_BACK * settings.horizon_steps[-1], MIN_RECENT_STEPS), MAX_RECENT_STEPS)
+    steps = history.newest + np.arange(-count, 1)
+    return Recent(steps * settings.step, history.demand(np.arange(len(history.index))[:, None], steps))
 
 
-@dataclass(frozen=True)
-class Snapshot:
+class Step(NamedTuple):
+    """The end of one step of a replay: lighter than a snapshot, as there are many."""
+
     time: int
+    names: list[str]  # of servers and pools, by slot
+    pool_of: Ints
+    forecasts: Forecasts
+    plans: list[PoolPlan]
+    limited: list[Limited]
+
+
+@dataclass(frozen=True, repr=False)
+class Snapshot:
+    """The advice at one time, with the forecasts and the model behind it."""
+
+    time: int
+    settings: Settings
     names: list[str]  # of servers and pools, by slot
     pool_of: Ints  # by slot
     servers: Ints  # the slots of the servers that have not departed
     load: Floats  # their latest readings
-    forecasts: Forecasts
-    recent: Recent  # up to the outlook's origin
+    server_forecast: Forecast
+    pool_forecast: Forecast
+    recent: Recent  # up to the forecasts' origin
     plans: list[PoolPlan]
     controls: Controls
     decisions: tuple[Action, ...]  # the latest that were issued, oldest first
     model: Model
+
+    def to_dict(self) -> dict[str, Any]:
+        """The body of `GET /v1/actions`."""
+        return {"time": format_time(self.time), "pools": {plan.pool: plan.to_dict() for plan in self.plans}}
+
+    @property
+    def forecasts(self) -> pa.Table:
+        return forecast_table("forecasts", [self.server_forecast], self.names, self.pool_of, self.settings)
+
+    @property
+    def pool_forecasts(self) -> pa.Table:
+        return forecast_table("pool_forecasts", [self.pool_forecast], self.names, self.pool_of, self.settings)
+
+    @property
+    def features(self) -> pa.Table:
+        return feature_table(self.model)
 
     @cached_property
     def plan_of(self) -> dict[str, PoolPlan]:

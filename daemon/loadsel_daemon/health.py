@@ -1,45 +1,52 @@
 """The daemon's metrics about itself. They are read at each scrape, not at each cycle."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from prometheus_client import CollectorRegistry, Counter, Metric, ProcessCollector, Summary
+from prometheus_client import CollectorRegistry, Counter, Gauge, Metric, ProcessCollector, Summary
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
-from loadsel.telemetry.store import TelemetryStore
+from loadsel.advisor import Advisor
 from loadsel.times import SECOND
 from loadsel_daemon.state.store import StateStore
 
 
 class Health(CollectorRegistry):
-    def __init__(self, buffer: TelemetryStore, store: StateStore | None) -> None:
+    def __init__(self, advisor: Advisor, store: StateStore | None) -> None:
         super().__init__()
-        self._buffer, self._store = buffer, store
+        self._advisor, self._store = advisor, store
         ProcessCollector(registry=self)
         self.refusals = self._counter("refusals", "Requests refused in whole or in part.", "reason")
         self.refits = self._counter("refits", "Refits, by outcome.", "outcome")
         self.cycle_failures = self._counter("cycle_failures", "Cycles that ended in an error.")
         self.feed_failures = self._counter("feed_failures", "Times that a source had to be restarted.")
         self.clock_jumps = self._counter("clock_jumps", "Times that the clock went back, or returned.")
+        self.targets = Gauge(
+            "loadsel_source_targets", "Polled targets, up or down.", ["source", "state"], registry=self
+        )
+        self._dropped = self._counter(
+            "source_dropped_samples", "Samples that the mapping left out.", "source", "reason"
+        )
         self.cycle_seconds = Summary("loadsel_cycle_seconds", "Time spent in cycles.", registry=self)
         for outcome in ("done", "failed", "timed_out"):
             self.refits.labels(outcome)
 
+    def count_dropped(self, source: str, dropped: Mapping[str, int]) -> None:
+        for reason, samples in dropped.items():
+            self._dropped.labels(source, reason).inc(samples)
+
     def collect(self) -> Iterator[Metric]:
-        """This runs beside the engine, so it reads only single numbers and copies."""
         yield from super().collect()
-        buffer = self._buffer
-        yield CounterMetricFamily("loadsel_samples_accepted", "Samples taken in.", buffer.accepted)
+        usage = self._advisor.usage
+        yield CounterMetricFamily("loadsel_samples_accepted", "Samples taken in.", usage.accepted)
         skipped = CounterMetricFamily("loadsel_samples_skipped", "Samples not used.", labels=["reason"])
-        for reason, count in dict(buffer.skipped).items():
+        for reason, count in usage.skipped.items():
             skipped.add_metric([reason], count)
         yield skipped
-        yield GaugeMetricFamily(
-            "loadsel_samples_open", "Samples that are still raw.", buffer.open_samples.size
-        )
-        yield GaugeMetricFamily("loadsel_servers_known", "Servers in memory.", len(buffer.index.servers))
+        yield GaugeMetricFamily("loadsel_samples_open", "Samples that are still raw.", usage.open_samples)
+        yield GaugeMetricFamily("loadsel_servers_known", "Servers in memory.", usage.servers)
         room = GaugeMetricFamily("loadsel_memory_depth_seconds", "How much history fits.", labels=["of"])
-        for kind, steps in (("load", buffer.matrices.depth), ("signals", buffer.matrices.shallow_depth)):
-            room.add_metric([kind], steps * buffer.settings.step / SECOND)
+        for kind, steps in (("load", usage.load_depth), ("signals", usage.signal_depth)):
+            room.add_metric([kind], steps * self._advisor.settings.step / SECOND)
         yield room
         if store := self._store:
             yield CounterMetricFamily("loadsel_state_write_failures", "Writes that failed.", store.failures)

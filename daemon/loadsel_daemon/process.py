@@ -21,12 +21,14 @@ from loadsel_daemon.http.server import Listener
 from loadsel_daemon.service import Service, log
 from loadsel_daemon.state.store import StateStore
 
-Feed = Callable[[Service], Coroutine[None, None, None]]  # a source of samples that runs until it is cancelled
+SourceTask = Callable[
+    [Service], Coroutine[None, None, None]
+]  # a source of samples that runs until it is cancelled
 
-FEED_RESTART_SECONDS = 15
+RESTART_SECONDS = 15
 
 
-def serve(config: Config, *feeds: Feed, durable: bool = True) -> None:
+def serve(config: Config, *sources: SourceTask, durable: bool = True) -> None:
     """Run until SIGINT or SIGTERM. Unless `durable`, the state folder is neither read nor written."""
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     log.setLevel(logging.INFO)
@@ -37,10 +39,10 @@ def serve(config: Config, *feeds: Feed, durable: bool = True) -> None:
         store = stack.enter_context(closing(StateStore(config.state, config))) if durable else None
         if store:
             log.info("Keeping state in %s", store.folder.path)
-        asyncio.run(_serve(Service(config, store=store), listener, feeds))
+        asyncio.run(_serve(Service(config, store=store), listener, sources))
 
 
-async def _serve(service: Service, listener: Listener, feeds: tuple[Feed, ...]) -> None:
+async def _serve(service: Service, listener: Listener, sources: tuple[SourceTask, ...]) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
@@ -48,20 +50,20 @@ async def _serve(service: Service, listener: Listener, feeds: tuple[Feed, ...]) 
         await stack.enter_async_context(service.scheduled())
         await stack.enter_async_context(listener.serving(build_app(service)))
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
-        for feed in feeds:
-            stack.callback(tasks.create_task(keep_feeding(feed, service)).cancel)
+        for source in sources:
+            stack.callback(tasks.create_task(keep_running(source, service)).cancel)
         await stop.wait()
 
 
-async def keep_feeding(feed: Feed, service: Service) -> None:
+async def keep_running(source: SourceTask, service: Service) -> None:
     while True:
         try:
-            return await feed(service)
+            return await source(service)
         except Exception as error:
             service.health.feed_failures.inc()
             is_explained = isinstance(error, InputError | RefusalError)
             log.warning("A source failed, and will restart: %s", error, exc_info=not is_explained)
-        await asyncio.sleep(FEED_RESTART_SECONDS)
+        await asyncio.sleep(RESTART_SECONDS)
 
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
@@ -70,7 +72,6 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from glibc's 
 def tune_process() -> None:
     sys.setswitchinterval(0.0005)  # the event loop waits this long for a busy thread, many times a request
     gc.freeze()  # a full collection stops every thread, and is short if it skips the modules
-    sys.meta_path.insert(0, _WithoutPandas())
     if platform.libc_ver()[0] == "glibc":
         # By default each passing array gets fresh pages from the kernel, which costs more than the work on
         # it. So all threads and Arrow share one heap, and the service trims it after a cycle.
@@ -82,11 +83,3 @@ def tune_process() -> None:
         ):
             mallopt(option, value)
         pa.set_memory_pool(pa.system_memory_pool())
-
-
-class _WithoutPandas:
-    """If pandas is installed, pyarrow loads it in order to recognise its types."""
-
-    def find_spec(self, name: str, path: object, target: object = None) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError("the daemon does without pandas", name=name)

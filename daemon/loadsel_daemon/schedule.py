@@ -1,4 +1,4 @@
-"""A job on a steady beat, whatever the wall clock does."""
+"""When cycles and retries happen, whatever the wall clock does."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -6,35 +6,60 @@ from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
-from apscheduler.triggers.interval import IntervalTrigger
+from apscheduler.triggers.base import BaseTrigger
+
+from loadsel.times import SECOND, time_of
+
+PLAN_EVERY = 15 * SECOND
+
+Job = Callable[[], Awaitable[None]]
 
 
-class _FromNow(IntervalTrigger):  # type: ignore[misc]
-    """After a jump forward, the usual trigger would count out every beat that it missed."""
+class CycleTrigger(BaseTrigger):  # type: ignore[misc]
+    """Every 15 s, and as each step closes. It counts from now, so no missed beats follow a jump forward."""
+
+    def __init__(self, step: int, grace: int) -> None:
+        self._step, self._grace = step, grace
+        self.longest = timedelta(milliseconds=min(PLAN_EVERY, step))
 
     def get_next_fire_time(self, previous_fire_time: datetime | None, now: datetime) -> datetime:
-        interval: timedelta = self.interval
-        return now + interval
+        until_closed = self._step - (time_of(now) - self._grace) % self._step
+        return now + min(self.longest, timedelta(milliseconds=until_closed + 1))
 
 
-@asynccontextmanager
-async def ticking(job: Callable[[], Awaitable[None]], seconds: float) -> AsyncIterator[None]:
-    """A second run may start while the first is at work. Runs in flight at the end are cancelled."""
-    scheduler = AsyncIOScheduler(timezone=UTC)
-    beat = scheduler.add_job(
-        job, _FromNow(seconds=seconds, timezone=UTC), misfire_grace_time=None, max_instances=2
-    )
+class Schedule:
+    """Holds the regular cycle, and one-off jobs by name. Nothing runs outside `running`."""
 
-    async def follow_the_clock_back() -> None:
+    def __init__(self, cycle: Job, trigger: CycleTrigger) -> None:
+        self._cycle, self._trigger = cycle, trigger
+        # A second run may wait for the first, so that what happened meanwhile is not missed.
+        self._scheduler = AsyncIOScheduler(
+            timezone=UTC, job_defaults={"misfire_grace_time": None, "max_instances": 2}
+        )
+
+    @asynccontextmanager
+    async def running(self, finish: Job) -> AsyncIterator[None]:
+        """It cycles at once. At the end, runs in flight are cancelled unless `finish` awaits them."""
+        self._scheduler.add_job(self._cycle, self._trigger, id="cycle", next_run_time=datetime.now(UTC))
+        self._scheduler.start()
+        watching = asyncio.create_task(self._follow_the_clock_back())
+        try:
+            yield
+        finally:
+            watching.cancel()
+            self._scheduler.pause()
+            await finish()
+            self._scheduler.shutdown(wait=False)
+
+    def once(self, name: str, delay: int, job: Job, postpone: bool = True) -> None:
+        """Run a job after a delay. One of this name that is waiting is postponed, or else left as it is."""
+        if self._scheduler.running and (postpone or not self._scheduler.get_job(name)):
+            when = datetime.now(UTC) + timedelta(milliseconds=delay)
+            self._scheduler.add_job(job, "date", run_date=when, id=name, replace_existing=True)
+
+    async def _follow_the_clock_back(self) -> None:
+        longest = self._trigger.longest
         while True:
-            await asyncio.sleep(4 * seconds)  # on the monotonic clock
-            if beat.next_run_time - (now := datetime.now(UTC)) > timedelta(seconds=2 * seconds):
-                beat.modify(next_run_time=now)
-
-    scheduler.start()
-    watching = asyncio.create_task(follow_the_clock_back())
-    try:
-        yield
-    finally:
-        watching.cancel()
-        scheduler.shutdown(wait=False)
+            await asyncio.sleep(longest.total_seconds() / 4)  # on the monotonic clock
+            if self._scheduler.get_job("cycle").next_run_time - (now := datetime.now(UTC)) > 2 * longest:
+                self._scheduler.modify_job("cycle", next_run_time=now)

@@ -1,35 +1,42 @@
-"""The engine at work: fed from outside, cycled on a schedule, stored, and refitted in a worker."""
+"""The advisor at work: fed through the queue, cycled on a schedule, stored, and refitted in a worker."""
 
 import asyncio
 import logging
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from threading import Lock
 from typing import TypeVar
 
+import numpy as np
 import pyarrow as pa
 
 from loadsel.advisor import Advisor
-from loadsel.balance.planner import Planner
+from loadsel.errors import LimitError
 from loadsel.forecast.training import RefitJob
 from loadsel.snapshot import Snapshot
 from loadsel.telemetry.batch import Batch
+from loadsel.telemetry.validation import limit_error
 from loadsel.times import MINUTE, SECOND
+from loadsel_adapters.push import Push
+from loadsel_adapters.relabel.mapper import Mapped
 from loadsel_daemon.config import Config
 from loadsel_daemon.errors import UnavailableError
 from loadsel_daemon.health import Health
 from loadsel_daemon.http.response_cache import ResponseCache
-from loadsel_daemon.ingest.queue import Deliveries
-from loadsel_daemon.schedule import ticking
+from loadsel_daemon.ingest.queue import IngestQueue
+from loadsel_daemon.ingest.sources import Sources
+from loadsel_daemon.schedule import PLAN_EVERY, CycleTrigger, Schedule
 from loadsel_daemon.state.store import StateStore
 from loadsel_daemon.worker import RefitError, refit_in_worker
 
-PLAN_EVERY = 15 * SECOND
 SOON = 2 * SECOND  # after the first samples or a backfill, so that the daemon does not look dead
 CLOCK_JUMP = 30 * SECOND
-RETRY_REFIT_AFTER = (15 * SECOND, 2 * MINUTE, 15 * MINUTE)  # and from then on, when the engine next asks
+RETRY_REFIT_AFTER = (15 * SECOND, 2 * MINUTE, 15 * MINUTE)  # and from then on, when the advisor next asks
+SAMPLE_BYTES = 29  # while its step is open
 
 Result = TypeVar("Result")
 log = logging.getLogger("loadsel")
@@ -40,70 +47,62 @@ def wall_clock() -> int:
 
 
 class Service:
+    """Holds the advisor, which one thread uses at a time, and its latest snapshot, which any may read."""
+
     def __init__(
         self, config: Config, clock: Callable[[], int] = wall_clock, store: StateStore | None = None
     ) -> None:
         """With a store, the service takes up where the last one on it stopped."""
         self.config, self.clock, self.store = config, clock, store
+        self.advisor = store.load(clock()) if store else Advisor(config)  # change it only in `on_advisor`
+        self.health, self.sources = Health(self.advisor, store), Sources(config, self.advisor)
+        self.queue = IngestQueue(self.commit, self.health.count_dropped)
         self.snapshot: Snapshot | None = None
-        self.pages: ResponseCache | None = None
+        self.responses: ResponseCache | None = None
         self.refitting: asyncio.Task[None] | None = None
-        self.advisor = store.load(clock()) if store else Advisor(config)  # touch it only through `on_advisor`
-        self.health = Health(self.advisor.buffer, store)
         self.is_ready = False
         self.is_simulated = False  # whether pages must say that the fleet is
-        self._advisor_thread, self._advisor_lock = ThreadPoolExecutor(1, "engine"), Lock()
-        self._deliveries = Deliveries(self.advisor, store, self._advisor_lock)
+        self._advisor_thread, self._advisor_lock = ThreadPoolExecutor(1, "advisor"), Lock()
+        self._schedule = Schedule(self._cycle_on_schedule, CycleTrigger(config.step, self.advisor.grace))
         self._cycling = asyncio.Lock()
-        self._last_cycle = self._next_cycle = clock()
+        self._last_cycle = clock()
         self._latest_cycle = store.archive.end_at_start - config.step if store else 0
-        self._settled_at: int | None = None  # when a backfill will have paused for long enough
-        self._retry: tuple[int, RefitJob, int] | None = None  # when, what, and the failures so far
+        self._refit_failures = 0  # in a row
 
-    async def ingest(self, batch: Batch) -> None:
-        await self.receive(lambda: batch)
+    async def ingest(self, batch: Batch, source: str = "", dropped: Counter[str] | None = None) -> None:
+        """Queue samples that need no reading. After a `LimitError`, those within the limits are stored."""
+        mapped = Mapped(batch, dropped or Counter())
+        if refusal := (await self.queue.put(source, lambda _: mapped, Push(b"", self.clock()))).refusal:
+            raise refusal
 
-    async def receive(self, read: Callable[[], Batch], all_or_none: bool = False) -> None:
-        """Returns once the samples are durable. `read` is called off the event loop, in order of arrival.
-
-        Raises `UnavailableError` if nothing was stored, and `LimitError` if some samples are past a limit.
-        The others are then stored, unless `all_or_none`.
-        """
-        delivery = await self._deliveries.deliver(read, now := self.clock(), all_or_none)
-        if delivery.earliest is not None:
-            if self.snapshot and not (len(self.snapshot.servers) or self.snapshot.plans):
-                self._next_cycle = min(self._next_cycle, self.clock() + SOON)
-            if delivery.earliest < now - max(2 * self.config.step, 10 * MINUTE):
-                self._settled_at = self.clock() + SOON
-        try:
-            if delivery.error:
-                raise delivery.error
-        finally:
-            delivery.error = None  # its traceback leads back here, a cycle that would hold on to the body
+    def commit(self, batch: Batch, whole: bool) -> LimitError | None:
+        """For the queue's thread: store the samples that are within limits, or if `whole`, all or none."""
+        with self._advisor_lock:
+            self._make_room()
+            batch, violations = self.advisor.validate(batch, now := self.clock())
+            if not (violations and whole):
+                if self.store and len(batch):
+                    self.store.append(batch)
+                self.advisor.ingest(batch, violations)
+        if self.snapshot and not (len(self.snapshot.servers) or self.snapshot.plans):
+            self._schedule.once("first samples", SOON, self._cycle_on_schedule, postpone=False)
+        if np.asarray(batch["time"]).min(initial=now) < now - max(2 * self.config.step, 10 * MINUTE):
+            self._schedule.once("backfill", SOON, self._cycle_on_schedule)
+        return limit_error(violations, len(batch)) if violations else None
 
     async def cycle(self) -> None:
         """Publish a new snapshot. Raises `UnavailableError` if what was decided could not be stored."""
         async with self._cycling:
             await self._publish()
-            await self._refit_if_due(self.clock())
+            await self._refit_if_due()
             await self.on_advisor(self._save)
 
     @asynccontextmanager
     async def scheduled(self) -> AsyncIterator[None]:
         """Cycle on schedule for as long as the context is open."""
-        await self._publish()
-        self._next_cycle = 0  # the checkpoint and the refit can wait until the port is open, but no longer
-        async with ticking(self._cycle_if_due, min(SECOND, self.config.step / 4) / SECOND):
-            try:
-                yield
-            finally:
-                await self._cycling.acquire()  # lets a cycle in flight finish, and no other begin
-        if self.refitting:
-            self.refitting.cancel()
-            await asyncio.gather(self.refitting, return_exceptions=True)
-        with suppress(UnavailableError):
-            await self.on_advisor(self._save)
-        self._cycling.release()
+        await self._publish()  # the checkpoint and the refit can wait until the port is open
+        async with self._schedule.running(self._finish):
+            yield
 
     def on_advisor(self, call: Callable[..., Result], *arguments: object) -> asyncio.Future[Result]:
         def alone() -> Result:
@@ -112,29 +111,40 @@ class Service:
 
         return asyncio.wrap_future(self._advisor_thread.submit(alone))
 
+    def _make_room(self) -> None:
+        if self.advisor.downsample_backlog():
+            self._checkpoint_if_due()
+        if self.advisor.usage.open_samples * SAMPLE_BYTES > self.config.memory_mb << 20:
+            raise UnavailableError(
+                "overload", "the open step has filled its memory; report less often, or raise --memory-mb"
+            )
+
     async def _publish(self) -> None:
-        now, step, grace = self.clock(), self.config.step, self.advisor.grace
-        self._next_cycle = min(now + PLAN_EVERY, ((now - grace) // step + 1) * step + grace)
-        self._settled_at = None
         try:
             with self.health.cycle_seconds.time():
-                snapshot = await self.on_advisor(self._advance, now)
-                self.pages = await asyncio.to_thread(ResponseCache, snapshot)
+                snapshot = await self.on_advisor(self._advance, self.clock())
+                self.responses = await asyncio.to_thread(ResponseCache, snapshot)
         except Exception:
             self.is_ready = False
             self.health.cycle_failures.inc()
             raise
         self.snapshot, self.is_ready = snapshot, True
 
-    async def _cycle_if_due(self) -> None:
-        due = min(self._next_cycle, self._settled_at or self._next_cycle)
-        if not self._last_cycle - CLOCK_JUMP <= self.clock() < due and not self._cycling.locked():
-            try:
-                await self.cycle()
-            except UnavailableError:
-                pass  # the store has said why
-            except Exception:
-                log.exception("A cycle failed; the last advice keeps serving.")
+    async def _cycle_on_schedule(self) -> None:
+        try:
+            await self.cycle()
+        except UnavailableError:
+            pass  # the store has said why
+        except Exception:
+            log.exception("A cycle failed; the last advice keeps serving.")
+
+    async def _finish(self) -> None:
+        async with self._cycling:
+            if self.refitting:
+                self.refitting.cancel()
+                await asyncio.gather(self.refitting, return_exceptions=True)
+            with suppress(UnavailableError):
+                await self.on_advisor(self._save)
 
     def _advance(self, now: int) -> Snapshot:
         self._follow_clock(now)
@@ -152,49 +162,53 @@ class Service:
             self.health.clock_jumps.inc()
             if self.store:
                 with suppress(UnavailableError):
-                    self.store.checkpoint(self.advisor.buffer)
-            self.advisor.buffer.resume(now)
+                    self.store.checkpoint(self.advisor)
+            loader = self.advisor.resume(now)
             if self.store:
-                self.store.recall(self.advisor.buffer)
-            # As after a restart: what the planner decided stays, and its sense of recent time goes.
-            decided, self.advisor.planner = self.advisor.planner.state(), Planner(self.advisor.buffer)
-            self.advisor.planner.restore(decided)
+                self.store.archive.load(loader)
+            self.advisor.restore(self.advisor.state())  # as after a restart
         self._last_cycle, self._latest_cycle = now, max(now, self._latest_cycle)
 
-    def _save(self) -> None:
+    def _checkpoint_if_due(self) -> None:
         if self.store:
             with suppress(UnavailableError):  # the log still has it all
-                self.store.checkpoint_if_due(self.advisor.buffer)
+                self.store.checkpoint_if_due(self.advisor)
+
+    def _save(self) -> None:
+        self._checkpoint_if_due()
+        if self.store:
             self.store.save_learned(self.advisor)
         pa.default_memory_pool().release_unused()
 
-    async def _refit_if_due(self, now: int) -> None:
-        if self.refitting:
-            return
+    async def _refit_if_due(self) -> None:
         try:
-            job, failures = await self.on_advisor(self.advisor.refit_job), 0
-        except Exception:  # the engine asks again within the hour
+            if not self.refitting and (job := await self.on_advisor(self.advisor.refit_job)):
+                await self._start_refit(job, self._refit_failures)
+        except Exception:  # the advisor asks again within the hour
             self.health.refits.labels("failed").inc()
             log.exception("The refit could not be prepared; the last model keeps serving.")
-            return
-        if self._retry and (job or now >= self._retry[0]):
-            job, failures, self._retry = job or self._retry[1], self._retry[2], None
-        if job:
-            self.refitting = asyncio.create_task(self._refit(job, failures))
 
-    async def _refit(self, job: RefitJob, failures: int) -> None:
+    async def _start_refit(self, job: RefitJob, failures: int) -> None:
+        """A retry is dropped if a newer job has run since, or is running."""
+        if not self.refitting and failures == self._refit_failures:
+            self.refitting = asyncio.create_task(self._refit(job))
+
+    async def _refit(self, job: RefitJob) -> None:
         try:
             model = await refit_in_worker(job)
         except Exception as error:  # such as running out of memory while handing the job over
             self.health.refits.labels(error.outcome if isinstance(error, RefitError) else "failed").inc()
             message = "The refit failed, and will be tried again; the last model keeps serving: %s"
             log.warning(message, error, exc_info=not isinstance(error, RefitError))
-            if failures < len(RETRY_REFIT_AFTER):
-                self._retry = (self.clock() + RETRY_REFIT_AFTER[failures], job, failures + 1)
+            failures = self._refit_failures = self._refit_failures + 1
+            if failures <= len(RETRY_REFIT_AFTER):
+                retry = partial(self._start_refit, job, failures)
+                self._schedule.once("retry refit", RETRY_REFIT_AFTER[failures - 1], retry)
         else:
             await self.on_advisor(self.advisor.adopt, model)
+            self._refit_failures = 0
             self.health.refits.labels("done").inc()
             log.info("Refitted. Best features: %s", ", ".join(kept.name for kept in model.features[:3]))
-            self._next_cycle = 0
+            self._schedule.once("new model", 0, self._cycle_on_schedule)
         finally:
             self.refitting = None

@@ -16,7 +16,7 @@ class ActionLog:
     """It knows what was advised, never what was done: only readings can say that."""
 
     def __init__(self) -> None:
-        self.log: deque[Action] = deque(maxlen=LOG_LENGTH)
+        self.issued: deque[Action] = deque(maxlen=LOG_LENGTH)
         self._standing: dict[Key, Action] = {}
         self._moves: dict[str, dict[Key, Action]] = {}  # by pool, the last move on each route
 
@@ -46,7 +46,7 @@ class ActionLog:
         name = blake2b(repr((key, amount, now)).encode(), digest_size=8).hexdigest()
         deadline = now + (lasts if within is None else min(within, lasts))
         action = Action(name, *key, amount, now, deadline, now + lasts, reason)
-        self.log.append(action)
+        self.issued.append(action)
         if kind == "move":
             self._moves.setdefault(pool.name, {})[key] = action
         else:
@@ -73,14 +73,14 @@ class ActionLog:
 
     def state(self) -> State:
         moves = [move for routes in self._moves.values() for move in routes.values()]
-        parts = {"log": self.log, "standing": self._standing.values(), "moves": moves}
+        parts = {"log": self.issued, "standing": self._standing.values(), "moves": moves}
         return {name: [list(action) for action in actions] for name, actions in parts.items()}
 
     def restore(self, state: State) -> None:
-        log, standing, moves = (
+        issued, standing, moves = (
             [Action(*row) for row in state[name]] for name in ("log", "standing", "moves")
         )
-        self.log = deque(log, LOG_LENGTH)
+        self.issued = deque(issued, LOG_LENGTH)
         self._standing, self._moves = {_key(action): action for action in standing}, {}
         for move in moves:
             self._moves.setdefault(move.pool, {})[_key(move)] = move

@@ -29,14 +29,14 @@ def _size_rules(pool: PoolState, plan: PoolPlan, earlier: Sequence[PoolPlan]) ->
     if desired is None:
         yield "only a sized pool drains", not plan.drains
         return
-    busy = pool.count.demand + pool.count.reserved if settings.kind == "session" else 0
+    busy = pool.count.demand + pool.count.reserved if settings.counts_sessions else 0
     most = max(settings.max_servers or math.inf, math.ceil(busy))
-    yield "a persistent pool has no size", settings.kind != "persistent"
+    yield "a persistent pool has no size", settings.is_sized
     yield "the size is within its bounds", settings.min_servers <= desired <= most
     if desired < most and pool.capacity and not plan.paused:
         carried = desired * pool.capacity
         yield "the size covers the latest reading", carried >= pool.count.demand * (1 - 1e-6)
-    if settings.kind == "session":
+    if settings.counts_sessions:
         yield "a session pool keeps servers ready", desired >= min(busy + settings.min_ready, most)
     if pool.blind and earlier:
         yield "a blind pool does not shrink", desired >= min(earlier[-1].desired or 0, most)

@@ -4,8 +4,8 @@ import numpy as np
 
 from loadsel.arrays import Floats, Ints, Mask, State, grown
 from loadsel.balance.warnings import limited_matrices, metric_of
+from loadsel.telemetry.history import History
 from loadsel.telemetry.metric_names import LOAD, peak_of
-from loadsel.telemetry.store import TelemetryStore
 from loadsel.times import HOUR, WEEK
 
 RISK = 0.25  # a head count is too high if it breaches this often
@@ -28,15 +28,17 @@ def breaching_load(load: Floats, breached: Mask) -> Floats:
 
 
 class LearnedCapacity:
-    def __init__(self, buffer: TelemetryStore) -> None:
-        self._buffer = buffer
-        self._matrices = [matrix for matrix in limited_matrices(buffer.settings) if matrix != LOAD]
+    """Holds each server's learned head count, which stays until readings refute it."""
+
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self._matrices = [matrix for matrix in limited_matrices(history.settings) if matrix != LOAD]
         self._learned: Floats = np.empty(0)
         self._restored: dict[str, float] = {}  # of servers that have no slot yet
         self._studied: int | None = None  # the last step
 
     def by_slot(self) -> Floats:
-        index = self._buffer.index
+        index = self._history.index
         self._learned = grown(self._learned, len(index), np.nan)
         for name in self._restored.keys() & index.servers.keys():
             self._learned[index.servers[name]] = self._restored.pop(name)
@@ -44,14 +46,14 @@ class LearnedCapacity:
 
     def learn(self, step: int) -> None:
         """Once an hour, study the servers that breached, or passed their head count."""
-        length = self._buffer.settings.step
+        length = self._history.settings.step
         if not self._matrices or (self._studied is not None and 0 <= (step - self._studied) * length < HOUR):
             return
         limits = self._limits_by_slot()
         window = np.arange(step + 1 - min(MAX_STEPS, WEEK // length), step + 1)
         new = window if self._studied is None or step < self._studied else window[window > self._studied]
         self._studied, learned = step, self.by_slot()
-        servers = np.flatnonzero(self._buffer.index.is_server)
+        servers = np.flatnonzero(self._history.index.is_server)
         for first in range(0, len(servers), SERVERS_AT_ONCE):
             slots = servers[first : first + SERVERS_AT_ONCE]
             load, breached = self._read(slots, new, limits)
@@ -69,7 +71,7 @@ class LearnedCapacity:
         self.by_slot()[slots] = np.nan
 
     def state(self) -> State:
-        names, learned = self._buffer.index.names, self.by_slot()
+        names, learned = self._history.index.names, self.by_slot()
         known = [[names[slot], float(learned[slot])] for slot in np.flatnonzero(learned > 0)]
         return {"learned": known}
 
@@ -77,21 +79,18 @@ class LearnedCapacity:
         self._restored = dict(state["learned"]) if self._matrices else {}
 
     def _limits_by_slot(self) -> dict[str, Floats]:
-        index = self._buffer.index
+        index = self._history.index
         by_pool = np.full((len(self._matrices), len(index)), np.nan, np.float32)
         for name, slot in index.pools.items():
-            pool = self._buffer.settings.pool(name)
+            pool = self._history.settings.pool(name)
             by_pool[:, slot] = [pool.limits.get(metric_of(pool, matrix), np.nan) for matrix in self._matrices]
         return dict(zip(self._matrices, by_pool[:, index.pool_of], strict=True))
 
     def _read(self, slots: Ints, steps: Ints, limits: dict[str, Floats]) -> tuple[Floats, Mask]:
         """Peak load wherever a limited metric was read too, and whether any of them breached."""
-        matrices = self._buffer.matrices
+        read = self._history.read
         ratios = [
-            matrices.read(peak_of(matrix), slots[:, None], steps) / limits[matrix][slots, None]
-            for matrix in limits
+            read(peak_of(matrix), slots[:, None], steps) / limits[matrix][slots, None] for matrix in limits
         ]
         worst = np.fmax.reduce(ratios)
-        return np.where(
-            np.isnan(worst), np.nan, matrices.read(peak_of(LOAD), slots[:, None], steps)
-        ), worst >= 1
+        return np.where(np.isnan(worst), np.nan, read(peak_of(LOAD), slots[:, None], steps)), worst >= 1

@@ -28,7 +28,7 @@ class Margin:
 
     @classmethod
     def restored(cls, state: State) -> Self:
-        return cls(*(state[key] for key in _STORED_AS))
+        return cls(*(state[key] for key in _STORED_AS if key in state))
 
     def state(self) -> State:
         return dict(zip(_STORED_AS, vars(self).values(), strict=True))

@@ -1,12 +1,13 @@
 """Plans, and the operator's controls on them, as plain data."""
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
 from loadsel.arrays import Floats, State
 from loadsel.settings import Settings
+from loadsel.times import SECOND, format_time
 
 ActionKind = Literal["scale", "drain", "move"]
 
@@ -25,6 +26,10 @@ class Action(NamedTuple):
     expires: int  # when to drop it, unless a later plan renews it
     reason: str
 
+    def to_dict(self) -> dict[str, Any]:
+        fields = self._asdict()
+        return fields | {name: format_time(fields[name]) for name in ("issued", "deadline", "expires")}
+
 
 class Breach(NamedTuple):
     """A warning that a server's metric will reach its limit."""
@@ -34,6 +39,10 @@ class Breach(NamedTuple):
     limit: float
     within: int  # a duration; 0 if it already has
     zone: str | None  # the most crowded one
+
+    def to_dict(self) -> dict[str, Any]:
+        values = self._replace(within=self.within // SECOND)
+        return dict(zip(("server", "metric", "limit", "seconds", "zone"), values, strict=True))
 
 
 class Note(NamedTuple):
@@ -46,6 +55,8 @@ class Note(NamedTuple):
 
 @dataclass(frozen=True)
 class PoolPlan:
+    """All the advice for one pool at one time."""
+
     pool: str
     blind: bool
     paused: bool
@@ -59,6 +70,23 @@ class PoolPlan:
     actions: list[Action] = field(default_factory=list)
     warnings: list[Breach] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "desired": self.desired,
+            "current": self.current,
+            "blind": self.blind,
+            "paused": self.paused,
+            "admission": self.weights,
+            "actions": [action.to_dict() for action in self.actions],
+            "warnings": [warning.to_dict() for warning in self.warnings],
+            "notes": [note._asdict() for note in self.notes],
+        }
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """The shares of new logins, by server."""
+        return {} if self.admission is None else dict(zip(self.servers, self.admission.tolist(), strict=True))
 
     @property
     def is_lower_bound(self) -> bool:
@@ -95,9 +123,20 @@ class Controls:
         highest: dict[str, int] = {}
         for name, servers, start, end in self.floors:
             pool = settings.pool(name)
-            if start - pool.boot <= now < end and pool.kind != "persistent":
+            if start - pool.boot <= now < end and pool.is_sized:
                 highest[name] = max(servers, highest.get(name, 0))
         return highest
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "all_paused": None in self.paused,
+            "paused": sorted(filter(None, self.paused)),
+            "pins": sorted(self.pins),
+            "floors": [
+                {"pool": pool, "servers": servers, "start": format_time(start), "end": format_time(end)}
+                for pool, servers, start, end in self.floors
+            ],
+        }
 
     def state(self) -> State:
         floors = [list(floor) for floor in self.floors]

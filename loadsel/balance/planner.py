@@ -12,10 +12,17 @@ from loadsel.balance.learned_capacity import LearnedCapacity
 from loadsel.balance.moves import move_reason, plan_moves
 from loadsel.balance.plan import Breach, Controls, Note, PoolPlan
 from loadsel.balance.pool_state import PoolState, PoolStates
-from loadsel.balance.sizing import FLOOR_REASON, Sizer, bounded, choose_drains, lead_steps
+from loadsel.balance.sizing import (
+    Sizer,
+    bounded,
+    choose_drains,
+    highest,
+    lead_steps,
+    lower_bounds,
+)
 from loadsel.balance.warnings import BreachPredictor, Limited, limited_metrics
 from loadsel.forecast.stream import Forecast, Forecasts, growth
-from loadsel.telemetry.store import TelemetryStore
+from loadsel.telemetry.history import History
 from loadsel.wording import counted
 
 
@@ -27,24 +34,26 @@ class Prospects(NamedTuple):
 
 
 class Planner:
-    def __init__(self, buffer: TelemetryStore) -> None:
+    """Holds the controls, the action log and what each pool has taught it. Every plan passes the checker."""
+
+    def __init__(self, history: History) -> None:
         self.controls = Controls()
         self.action_log = ActionLog()
-        self.learned_capacity = LearnedCapacity(buffer)
+        self.learned_capacity = LearnedCapacity(history)
         self.pools: list[PoolState] = []  # as the last plan saw them
         self.limited: list[Limited] = []  # likewise
-        self._buffer, self._step = buffer, buffer.settings.step
-        self._fleet = PoolStates(buffer)
-        self._breach_predictor = BreachPredictor(buffer)
+        self._history, self._step = history, history.settings.step
+        self._fleet = PoolStates(history)
+        self._breach_predictor = BreachPredictor(history)
         self._admission = Admission(self._step)
         self._sizers: dict[str, Sizer] = {}
 
     def observe(self, totals: Forecast) -> None:
         """Take in each forecast of the pools' totals, in order, whether or not a plan is made from it."""
         for row, slot in enumerate(totals.slots.tolist()):
-            name = self._buffer.index.names[slot]
-            settings = self._buffer.settings.pool(name)
-            if settings.kind != "persistent":
+            name = self._history.index.names[slot]
+            settings = self._history.settings.pool(name)
+            if settings.is_sized:
                 lead = slice(lead_steps(settings, self._step))
                 median, upper = totals.median[row, lead], totals.upper[row, lead]
                 self._sizer(name).observe(totals.origin, settings, totals.observed[row], median, upper)
@@ -52,9 +61,9 @@ class Planner:
     def plan(self, now: int, forecasts: Forecasts) -> list[PoolPlan]:
         self.learned_capacity.learn(forecasts.servers.origin // self._step)
         self.pools = list(self._fleet.pools(now, self.learned_capacity.by_slot(), self.controls.pins))
-        self.limited = limited_metrics(self._buffer, self.pools, forecasts)
+        self.limited = limited_metrics(self._history, self.pools, forecasts)
         prospects = self._prospects(now, forecasts) if self.limited else None
-        floors = self.controls.floors_at(now, self._buffer.settings)
+        floors = self.controls.floors_at(now, self._history.settings)
         planned = (
             pool for pool in self.pools if pool.capacity or pool.settings.limits or pool.name in floors
         )
@@ -71,7 +80,7 @@ class Planner:
         self._fleet.clear(slots)
         self.learned_capacity.clear(slots)
         if len(slots):
-            pools = set(self._buffer.index.pools)
+            pools = set(self._history.index.pools)
             self._admission.keep_only(pools)
             self._sizers = {name: sizer for name, sizer in self._sizers.items() if name in pools}
 
@@ -101,7 +110,7 @@ class Planner:
         return self._sizers[pool]
 
     def _prospects(self, now: int, forecasts: Forecasts) -> Prospects:
-        change = growth(forecasts.servers, len(self._buffer.index), self._admission.window)
+        change = growth(forecasts.servers, len(self._history.index), self._admission.window)
         return Prospects(self._breach_predictor.warnings(now, self.limited), change)
 
     def _plan_pool(self, now: int, pool: PoolState, floor: int, prospects: Prospects | None) -> PoolPlan:
@@ -115,20 +124,21 @@ class Planner:
         if not pool.capacity:
             plan.notes.append(Note("no_capacity", "No capacity is set, and no head count is learned yet."))
             plan = self._with_floor(now, pool, plan, floor) if floor else plan
-        elif pool.settings.kind != "persistent":
+        elif pool.settings.is_sized:
             plan = self._with_size(now, pool, plan, floor)
         return self._with_servers(now, pool, plan, prospects) if prospects and pool.has_servers else plan
 
     def _plan_unheard(self, now: int, name: str, floor: int) -> PoolPlan:
         notes = [Note("learning", "The pool has sent no load yet, so only its floor is known.")]
         plan = PoolPlan(name, blind=False, paused=self.controls.pauses(name), notes=notes)
-        return self._with_floor(now, PoolState.unheard(name, self._buffer.settings.pool(name)), plan, floor)
+        return self._with_floor(now, PoolState.unheard(name, self._history.settings.pool(name)), plan, floor)
 
     def _with_floor(self, now: int, pool: PoolState, plan: PoolPlan, floor: int) -> PoolPlan:
         """The size of a pool whose need cannot be worked out."""
-        desired = bounded(pool.settings, pool.count, max(floor, pool.running))
+        least = highest(lower_bounds(pool.settings, pool.count, pool.pinned, floor))
+        desired = bounded(pool.settings, pool.count, max(least.servers, pool.running))
         if desired > (plan.current or 0) and not plan.paused:
-            plan.actions.append(self.action_log.issue(now, pool, "scale", desired, FLOOR_REASON, within=0))
+            plan.actions.append(self.action_log.issue(now, pool, "scale", desired, least.reason, within=0))
         return replace(plan, desired=desired)
 
     def _with_size(self, now: int, pool: PoolState, plan: PoolPlan, floor: int) -> PoolPlan:
@@ -152,7 +162,7 @@ class Planner:
         return replace(plan, desired=desired)
 
     def _with_servers(self, now: int, pool: PoolState, plan: PoolPlan, prospects: Prospects) -> PoolPlan:
-        names = [self._buffer.index.names[slot] for slot in pool.slots.tolist()]
+        names = [self._history.index.names[slot] for slot in pool.slots.tolist()]
         plan = replace(plan, servers=names, limits=pool.limit, warnings=prospects.warnings.get(pool.name, []))
         for position in np.flatnonzero(pool.silent):
             plan.notes.append(

@@ -11,10 +11,10 @@ from loadsel.arrays import Floats, Ints, Mask, State, grown
 from loadsel.settings import PoolSettings
 from loadsel.telemetry.batch import CAPACITY, STATE, STATES
 from loadsel.telemetry.demand import STALE_STEPS
+from loadsel.telemetry.history import History
 from loadsel.telemetry.metric_names import LOAD, QUEUE
 from loadsel.telemetry.outliers import plausible_capacities
 from loadsel.telemetry.series_index import NEVER
-from loadsel.telemetry.store import TelemetryStore
 from loadsel.times import DAY, SECOND
 
 SILENT_AFTER = 2.5  # report intervals: two missed, and some slack
@@ -63,7 +63,7 @@ class PoolState:
     @property
     def has_servers(self) -> bool:
         """Whether its series are servers that get advice of their own."""
-        return not self.settings.totals and self.settings.kind != "session" and len(self.slots) > 0
+        return self.settings.advises_servers and len(self.slots) > 0
 
     @property
     def running(self) -> int:
@@ -73,6 +73,10 @@ class PoolState:
         staying = self.state != DRAINING
         return int(max((staying & ~self.silent).sum(), (staying & ~self.newcomer).sum()))
 
+    @property
+    def pinned(self) -> int:
+        return int((self.state == PINNED).sum()) if self.has_servers else 0
+
     @cached_property
     def is_open(self) -> Mask:
         """The servers that can take players, if they have room."""
@@ -81,7 +85,7 @@ class PoolState:
     @cached_property
     def capacity(self) -> float | None:
         """The load that a typical server can carry."""
-        if self.settings.kind == "session":
+        if self.settings.counts_sessions:
             return 1
         known = self.limit[self.limit > 0] if self.has_servers else self.limit[:0]
         return float(known.mean()) if len(known) else self.settings.capacity
@@ -90,17 +94,17 @@ class PoolState:
 class PoolStates:
     """Reads the buffer's latest readings as pools."""
 
-    def __init__(self, buffer: TelemetryStore) -> None:
-        self._buffer = buffer
+    def __init__(self, history: History) -> None:
+        self._history = history
         self._blind_since: dict[str, int] = {}
         self._closed_at: Ints = np.empty(0, np.int64)  # when each slot was last seen unable to take players
 
     def pools(self, now: int, learned_capacity: Floats, pins: Collection[str]) -> Iterator[PoolState]:
         """Each pool that has reported, in order of name. `learned_capacity` are learned limits, by slot."""
-        index, latest = self._buffer.index, self._buffer.latest
+        index, latest = self._history.index, self._history.latest
         state = self._states(pins)
         heard = np.maximum(latest.time[LOAD], np.where(state == BOOTING, latest.time[STATE], NEVER))
-        step = self._buffer.settings.step
+        step = self._history.settings.step
         interval = np.maximum(np.where(latest.interval > 0, latest.interval, step), min(step, MIN_INTERVAL))
         due = heard + SILENT_AFTER * interval
         demand = np.fmax(latest.value[LOAD], 0) + np.fmax(latest.value[QUEUE], 0)
@@ -113,12 +117,12 @@ class PoolStates:
         was_blind, self._blind_since = self._blind_since, {}
         for name, slot in sorted(index.pools.items()):
             settings, slots = (
-                self._buffer.settings.pool(name),
+                self._history.settings.pool(name),
                 np.flatnonzero(present & (index.pool_of == slot)),
             )
             if len(slots):
                 slots = slots[self._not_departed(now, due[slots], was_blind.get(name))]
-            if heard[slot] != NEVER and (not len(slots) or settings.kind == "session"):
+            if heard[slot] != NEVER and (not len(slots) or settings.counts_sessions):
                 count, blind = self._own_count(slot, demand[slot]), bool(silent[slot])
             elif len(slots):
                 count, blind = _counted(settings, demand[slots], silent[slots], state[slots])
@@ -155,11 +159,11 @@ class PoolStates:
         self._blind_since = dict(state["blind_since"])
 
     def _states(self, pins: Collection[str]) -> Ints:
-        latest, index = self._buffer.latest, self._buffer.index
+        latest, index = self._history.latest, self._history.index
         state = np.fmax(latest.value[STATE], READY).astype(int)
         # A server that only says when it is booting must not count as booting for ever.
         for slot in np.flatnonzero(state == BOOTING).tolist():
-            boot = self._buffer.settings.pool(index.names[index.pool_of[slot]]).boot
+            boot = self._history.settings.pool(index.names[index.pool_of[slot]]).boot
             if latest.time[LOAD][slot] > latest.time[STATE][slot] + boot:
                 state[slot] = READY
         pinned = np.array([index.servers[name] for name in pins if name in index.servers], int)
@@ -169,22 +173,22 @@ class PoolStates:
     def _not_departed(self, now: int, due: Floats, blind_since: int | None) -> Mask:
         """The clock of departures stops while a pool is out of sight."""
         clock = now if blind_since is None or now - blind_since > MAX_BLIND_WAIT else blind_since
-        return np.asarray(min(clock, due.max()) - due <= STALE_STEPS * self._buffer.settings.step)
+        return np.asarray(min(clock, due.max()) - due <= STALE_STEPS * self._history.settings.step)
 
     def _own_count(self, slot: int, demand: float) -> Count:
-        replicas, reserved = (self._buffer.latest.value[name][slot] for name in (REPLICAS, RESERVED))
+        replicas, reserved = (self._history.latest.value[name][slot] for name in (REPLICAS, RESERVED))
         return Count(float(demand), int(replicas) if replicas >= 0 else None, int(np.fmax(reserved, 0)))
 
     def _open_since(self, slots: Ints) -> Ints:
         """The servers that were there when telemetry began are of unknown age, so count as old."""
-        first_seen = self._buffer.index.first_seen[slots]
-        began = first_seen.min(initial=-NEVER) + self._buffer.settings.step
+        first_seen = self._history.index.first_seen[slots]
+        began = first_seen.min(initial=-NEVER) + self._history.settings.step
         return np.maximum(self._closed_at[slots], np.where(first_seen < began, NEVER, first_seen))
 
 
 def _counted(settings: PoolSettings, load: Floats, silent: Mask, state: Ints) -> tuple[Count, bool]:
     """The sum of a pool's series, and whether the pool is blind."""
-    if settings.kind == "session" and not settings.totals:  # a match that stops reporting has ended
+    if settings.series_are_matches:  # a match that stops reporting has ended
         live = silent if silent.all() else ~silent
         return Count(float((load[live] > 0).sum()), None), bool(silent.all())
     servers = None if settings.totals else int((state != DRAINING).sum())

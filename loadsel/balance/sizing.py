@@ -9,6 +9,7 @@ import numpy as np
 
 from loadsel.arrays import Floats, Mask, State
 from loadsel.balance.margin import MIN_SCORED, Margin
+from loadsel.balance.plan import PoolPlan
 from loadsel.balance.pool_state import DRAINING, PINNED, Count, PoolState
 from loadsel.settings import PoolSettings
 from loadsel.times import MINUTE, format_duration, step_of
@@ -37,16 +38,36 @@ def lead_steps(settings: PoolSettings, step: int) -> int:
     return step_of(settings.boot, step) + 1
 
 
-def session_floor(settings: PoolSettings, count: Count) -> int:
-    busy = math.ceil(count.demand) + count.reserved
+def lower_bounds(settings: PoolSettings, count: Count, pinned: int = 0, floor: int = 0) -> list[Size]:
+    """What a size must be whatever the forecast says. `bounded` then has the last word."""
+    sizes = [Size(pinned, "That many servers are pinned."), Size(floor, FLOOR_REASON)]
+    if not settings.counts_sessions:
+        return sizes
+    busy = _busy(settings, count)
     exhausted = count.servers is not None and busy >= count.servers
-    return busy + max(settings.min_ready, math.ceil(EXHAUSTED_GROWTH * busy) if exhausted else 0)
+    ready = max(settings.min_ready, math.ceil(EXHAUSTED_GROWTH * busy) if exhausted else 0)
+    reason = f"The pool has {counted(count.demand, 'server')} allocated and {count.reserved:,} reserved"
+    return [Size(busy + ready, f"{reason}, and some must stay ready."), *sizes]
+
+
+def highest(sizes: list[Size]) -> Size:
+    return max(sizes, key=lambda size: size.servers)
 
 
 def bounded(settings: PoolSettings, count: Count, servers: int) -> int:
     """A size within the operator's bounds. Even the maximum cannot take away a match in progress."""
-    busy = math.ceil(count.demand) + count.reserved if settings.kind == "session" else 0
-    return max(min(servers, settings.max_servers or servers), settings.min_servers, busy)
+    return max(min(servers, settings.max_servers or servers), settings.min_servers, _busy(settings, count))
+
+
+def size_for_scaler(settings: PoolSettings, plan: PoolPlan | None, count: Count) -> int:
+    """The planned size, raised to what the scaler's own count, which is newer, shows to be needed."""
+    planned = (plan and plan.desired) or 0
+    running = count.servers or 0 if plan is None or plan.is_lower_bound else 0
+    return bounded(settings, count, max(planned, running, highest(lower_bounds(settings, count)).servers))
+
+
+def _busy(settings: PoolSettings, count: Count) -> int:
+    return math.ceil(count.demand) + count.reserved if settings.counts_sessions else 0
 
 
 class Sizer:
@@ -111,13 +132,7 @@ class Sizer:
         if self.is_learning and count.servers is not None and not paused:
             kept = max(min(held or 0, count.servers), pool.running)
             sizes.append(Size(kept, "There is too little history to shrink on."))
-        if pool.settings.kind == "session":
-            busy = f"The pool has {counted(count.demand, 'server')} allocated and {count.reserved:,} reserved"
-            sizes.append(Size(session_floor(pool.settings, count), f"{busy}, and some must stay ready."))
-        elif pool.has_servers:
-            sizes.append(Size(int((pool.state == PINNED).sum()), "That many servers are pinned."))
-        sizes.append(Size(floor, FLOOR_REASON))
-        return max(sizes, key=lambda size: size.servers)
+        return highest([*sizes, *lower_bounds(pool.settings, count, pool.pinned, floor)])
 
     def state(self) -> State:
         """It holds no time of a plan, so that it changes at most once a step while the size stands."""

@@ -12,8 +12,8 @@ from loadsel.forecast.stream import Forecast, Forecasts, by_slot
 from loadsel.settings import PoolSettings, Settings
 from loadsel.telemetry.batch import CAPACITY
 from loadsel.telemetry.downsample import BUSIEST_ZONE
+from loadsel.telemetry.history import History
 from loadsel.telemetry.metric_names import LOAD, QUEUE
-from loadsel.telemetry.store import TelemetryStore
 from loadsel.times import MINUTE, SECOND
 
 
@@ -37,11 +37,11 @@ def limited_matrices(settings: Settings) -> list[str]:
     return sorted({matrix_of(pool, metric) for pool in settings.every_pool for metric in pool.limits})
 
 
-def limited_metrics(buffer: TelemetryStore, pools: list[PoolState], forecasts: Forecasts) -> list[Limited]:
+def limited_metrics(history: History, pools: list[PoolState], forecasts: Forecasts) -> list[Limited]:
     """The limits of those pools that have servers of their own."""
     if not (pools := [pool for pool in pools if pool.has_servers]):
         return []
-    latest, slots = buffer.latest, len(buffer.index)
+    latest, slots = history.latest, len(history.index)
     limits = {matrix: np.full(slots, np.nan) for matrix in (*forecasts.peaks, CAPACITY)}
     demand = np.full(slots, np.nan)
     for pool in pools:
@@ -54,7 +54,9 @@ def limited_metrics(buffer: TelemetryStore, pools: list[PoolState], forecasts: F
         Limited(CAPACITY, np.where(limits[CAPACITY] > 0, limits[CAPACITY], np.nan), demand, forecasts.servers)
     ]
     for matrix, forecast in forecasts.peaks.items():
-        is_current = ~np.isnan(demand) & (latest.time[matrix] >= latest.time[LOAD] - 2 * buffer.settings.step)
+        is_current = ~np.isnan(demand) & (
+            latest.time[matrix] >= latest.time[LOAD] - 2 * history.settings.step
+        )
         limited.append(
             Limited(matrix, limits[matrix], np.where(is_current, latest.value[matrix], np.nan), forecast)
         )
@@ -88,25 +90,27 @@ def time_to_breach(now: int, metric: Limited, warned: Ints) -> Floats:
 
 
 class BreachPredictor:
-    def __init__(self, buffer: TelemetryStore) -> None:
-        self._buffer = buffer
+    """Remembers whom it has warned of, so that a warning does not flicker."""
+
+    def __init__(self, history: History) -> None:
+        self._history = history
         self._warned: dict[str, Ints] = {}  # slots, by plane
 
     def warnings(self, now: int, metrics: list[Limited]) -> dict[str, list[Breach]]:
         """By pool, soonest first."""
-        buffer, index = self._buffer, self._buffer.index
+        history, index = self._history, self._history.index
         found, warned, self._warned = defaultdict(list), self._warned, {}
         for metric in metrics:
             within = time_to_breach(now, metric, warned.get(metric.matrix, np.empty(0, int)))
             self._warned[metric.matrix] = slots = np.flatnonzero(within >= 0)
             for slot, zone in zip(slots.tolist(), self._crowded_zones(slots), strict=True):
                 pool = index.names[index.pool_of[slot]]
-                name, limit = metric_of(buffer.settings.pool(pool), metric.matrix), float(metric.limit[slot])
+                name, limit = metric_of(history.settings.pool(pool), metric.matrix), float(metric.limit[slot])
                 found[pool].append(Breach(index.names[slot], name, limit, int(within[slot]), zone))
         return {pool: sorted(breaches, key=lambda breach: breach.within) for pool, breaches in found.items()}
 
     def _crowded_zones(self, slots: Ints) -> list[str | None]:
-        buffer, latest = self._buffer, self._buffer.latest
-        is_current = latest.time[BUSIEST_ZONE][slots] >= latest.time[LOAD][slots] - buffer.settings.step
+        history, latest = self._history, self._history.latest
+        is_current = latest.time[BUSIEST_ZONE][slots] >= latest.time[LOAD][slots] - history.settings.step
         zones = np.where(is_current, latest.busiest_zone[slots], -1).tolist()
-        return [buffer.zones.names[zone] if zone >= 0 else None for zone in zones]
+        return [history.zones.names[zone] if zone >= 0 else None for zone in zones]

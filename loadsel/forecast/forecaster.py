@@ -10,16 +10,15 @@ from loadsel.forecast.calibration import FORECAST_METHODS
 from loadsel.forecast.events import Calendar
 from loadsel.forecast.features import ROWS_AT_ONCE, build_features
 from loadsel.forecast.features.exogenous import signal_features
-from loadsel.forecast.features.history_reader import Clock, HistoryReader
+from loadsel.forecast.features.history_reader import Clock, HistoryReader, yesterday
 from loadsel.forecast.model import Model
 from loadsel.forecast.stream import Forecast, ForecastStream, RawPredictions
 from loadsel.forecast.training import RefitJob
-from loadsel.forecast.training_set import draw_training_set, history_steps
+from loadsel.forecast.training_set import draw_training_set
 from loadsel.telemetry.demand import STALE_STEPS
+from loadsel.telemetry.history import History
 from loadsel.telemetry.metric_names import LAST, LOAD, PHASE
 from loadsel.telemetry.ring_buffer import unknown
-from loadsel.telemetry.store import TelemetryStore
-from loadsel.times import DAY, step_of
 
 FIRST_REFIT = 16  # steps of history
 DRIFT_REFITS = 4  # at most, in the time between two scheduled ones
@@ -27,12 +26,14 @@ UNHASHED = -1
 
 
 class Forecaster:
-    def __init__(self, buffer: TelemetryStore) -> None:
+    """Holds the model and its streams of forecasts. It only reads history; fitting happens elsewhere."""
+
+    def __init__(self, history: History) -> None:
         self.model = Model()
-        self._buffer, self._settings = buffer, buffer.settings
+        self._history, self._settings = history, history.settings
         self._clock = Clock(self._settings.step, self._settings.timezone)
         self._calendar = Calendar(self._settings, self._in_pool)
-        self._demand = self._reader(buffer.demand, lead=self._lead)
+        self._demand = self._reader(history.demand, lead=self._lead)
         self._streams: list[ForecastStream] = []
         self._history_at_refit = 0
         self._hashes: Ints = np.empty(0, np.int64)  # of names, by slot
@@ -57,11 +58,11 @@ class Forecaster:
 
     def refit_is_due(self) -> bool:
         """Whenever history has doubled, on schedule, and sooner on drift."""
-        if self._history() >= max(FIRST_REFIT, 2 * self._history_at_refit):
+        if self._history.length >= max(FIRST_REFIT, 2 * self._history_at_refit):
             return True
         if self.model.fitted_at is None:
             return False
-        age = (self._buffer.matrices.newest or 0) * self._settings.step - self.model.fitted_at
+        age = self._history.newest * self._settings.step - self.model.fitted_at
         drifted = any(
             stream.scorecard.has_drifted() for stream in self._streams if stream.reader is self._demand
         )
@@ -70,13 +71,13 @@ class Forecaster:
     def prepare_refit(self) -> RefitJob | None:
         # The next step is always among the horizons, since sizing looks at it.
         training_set = draw_training_set(
-            self._buffer, self._demand, np.union1d(self._settings.horizon_steps, 1)
+            self._history, self._demand, np.union1d(self._settings.horizon_steps, 1)
         )
-        now = (self._buffer.matrices.newest or 0) * self._settings.step
+        now = self._history.newest * self._settings.step
         return RefitJob(self._settings, now, self.model, training_set) if training_set else None
 
     def adopt(self, model: Model) -> None:
-        self.model, self._history_at_refit = model, self._history()
+        self.model, self._history_at_refit = model, self._history.length
 
     def clear(self, slots: Ints) -> None:
         self._hashes[slots[slots < len(self._hashes)]] = UNHASHED
@@ -93,9 +94,6 @@ class Forecaster:
             if str(position) in state["tracks"]:
                 stream.restore(state["tracks"][str(position)])
 
-    def _history(self) -> int:
-        return history_steps(self._buffer, most=self._buffer.matrices.depth)
-
     def _predict_all(
         self, stream: ForecastStream, slots: Ints, origins: Ints, observed: Floats
     ) -> RawPredictions:
@@ -110,48 +108,35 @@ class Forecaster:
     def _predict(self, reader: HistoryReader, horizons: Ints, origins: Ints, out: RawPredictions) -> None:
         features = build_features(reader, out.slots, origins, horizons)
         median, spread = self.model.predict(
-            features, signal_features(self._buffer, self.model.signals, out.slots, origins)
+            features, signal_features(self._history, self.model.signals, out.slots, origins)
         )
         out.planned[:] = self._calendar.adjust(reader, out.slots, origins, horizons, median, spread).T
-        yesterday = _yesterday(reader, out.slots, origins, horizons, features.last)
-        medians = np.broadcast_arrays(median, features.last, yesterday)
+        naive = yesterday(reader.read, reader.clock, out.slots, origins, horizons, features.last)
+        medians = np.broadcast_arrays(median, features.last, naive)
         out.whole[:], out.medians[:], out.spread[:] = features.whole, np.stack(medians).T, spread.T
 
     def _reader(self, read: ReadCells, lead: ReadCells = unknown) -> HistoryReader:
-        buffer = self._buffer
+        history = self._history
         return HistoryReader(
             read=read,
             clock=self._clock,
-            pool_of=lambda slots: buffer.index.pool_of[slots],
-            phase=lambda slots, steps: buffer.matrices.read(PHASE, slots, steps),
+            pool_of=lambda slots: history.index.pool_of[slots],
+            phase=lambda slots, steps: history.read(PHASE, slots, steps),
             lead=lead,
             stagger=self._name_hashes,
         )
 
     def _name_hashes(self, slots: Ints) -> Ints:
-        names = self._buffer.index.names
-        self._hashes = grown(self._hashes, len(names), UNHASHED)
+        names = self._history.index.names
+        self._hashes = grown(self._hashes, len(self._history.index), UNHASHED)
         new = np.unique(slots[self._hashes[slots] == UNHASHED])
         self._hashes[new] = [zlib.crc32(names[slot].encode()) for slot in new.tolist()]
         return np.asarray(self._hashes[slots])
 
     def _lead(self, slots: Ints, steps: Ints) -> Floats:
-        matrices = self._buffer.matrices
-        return np.subtract(
-            matrices.read(LAST, slots, steps), matrices.read(LOAD, slots, steps), dtype=np.float32
-        )
+        read = self._history.read
+        return np.subtract(read(LAST, slots, steps), read(LOAD, slots, steps), dtype=np.float32)
 
     def _in_pool(self, slots: Ints, pool: str) -> Mask:
-        index = self._buffer.index
+        index = self._history.index
         return np.asarray(index.pool_of[slots] == index.pools.get(pool, -1))
-
-
-def _yesterday(reader: HistoryReader, slots: Ints, origins: Ints, horizons: Ints, last: Floats) -> Floats:
-    """The reading a day before each target. For a gap or an outage: the day before, or the last value."""
-    ahead = horizons[:, None]
-    days = step_of(ahead * reader.clock.step, DAY) + np.arange(2)[:, None, None]
-    yesterday, before = reader.read(
-        slots, np.minimum(reader.clock.days_before(origins + ahead, days), origins)
-    )
-    before = np.where(np.isnan(before), last, before)
-    return np.where(yesterday >= np.minimum(before, last) / 2, yesterday, before)

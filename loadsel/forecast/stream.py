@@ -40,6 +40,8 @@ class RawPredictions(NamedTuple):
 
 
 class ForecastStream:
+    """The forecasts of one quantity that are still to be scored. Each reading scores them once."""
+
     def __init__(self, reader: HistoryReader, horizons: Ints) -> None:
         self.reader, self.horizons = reader, horizons
         self.scorecard = Scorecard(len(horizons), memory=max(96, min(1440, DAY // reader.clock.step)))

@@ -4,21 +4,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from loadsel.arrays import Floats, Ints, Mask, State, nan_mean, nan_to_zero, signed_log
+from loadsel.arrays import Floats, Mask, State, nan_mean, nan_to_zero, signed_log
 from loadsel.forecast.model import KeptFeature, Model, flattened
 from loadsel.forecast.network import BATCH, Examples, Network
 from loadsel.forecast.training_set import TrainingSet, shared_out
 from loadsel.selection._arrays import positions, standardised, varying
 from loadsel.selection._td.agent import Agent
 from loadsel.selection._td.search import search
-from loadsel.selection.methods import SELECTION_METHODS
+from loadsel.selection.methods import SELECTION_METHODS, Selection
 from loadsel.settings import Settings
 
 MAX_TRAINING_STEPS, PASSES, LEARNING_RATE = 500, 5, 4e-4
 REGULARISATION = 2400  # towards the prior, divided by the root of the number of examples that history holds
 SIZE_MATTERS = 0.85  # 0 would weigh all servers alike, and 1 by their error in players
 STABILITY_MEMORY = 0.75
-TEST_BLOCKS = 12
+TEST_STRETCHES = 12
+MAX_KEPT = 16  # by the selectors that cannot tell how many features are worth keeping
+RELIEF_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ def _choose_signals(job: RefitJob) -> Model:
 
     kept = [int(column) for column in selection.order if column < own or names[column] in chosen]
     metrics = [load] * own + [signal.metric for signal in training_set.candidates]
-    shares = selection.importance[kept] / (selection.importance[kept].sum() or 1)
+    shares = selection.scores[kept] / (selection.scores[kept].sum() or 1)
     leads = _leads(columns[kept], training_set.path) * job.settings.step
     return Model(
         signals=tuple(training_set.candidates[column - own] for column in kept if column >= own),
@@ -104,7 +106,7 @@ def _held_out(job: RefitJob) -> Mask:
     origins = job.training_set.origins
     first = max(origins[0], (job.previous.fitted_at or 0) // job.settings.step)
     return np.asarray(
-        (origins >= first) & ((origins - first) * TEST_BLOCKS // max(1, origins[-1] + 1 - first) % 4 == 1)
+        (origins >= first) & ((origins - first) * TEST_STRETCHES // max(1, origins[-1] + 1 - first) % 4 == 1)
     )
 
 
@@ -135,29 +137,16 @@ def _losses(network: Network, examples: Examples) -> Floats:
     return np.asarray(examples.weight * network.losses(examples))
 
 
-SELECTORS = (*(name for name, method in SELECTION_METHODS.items() if method.continuous), "all")
-MAX_KEPT = 16  # by the selectors that cannot tell how many features are worth keeping
-RELIEF_ROWS = 500
-
-
-@dataclass(frozen=True)
-class Selection:
-    order: Ints  # every candidate's column, best first
-    kept: int  # how many of the best are worth their cost
-    importance: Floats  # by column: not negative, and larger is better
-    memory: State  # what the next run should start from
-
-
 def select_features(
     selector: str, names: list[str], x: Floats, y: Floats, *, gap: int, memory: State, seed: int
 ) -> Selection:
     """Rank the columns of `x`, whose rows are in time order. Rows within `gap` share a future."""
     count = len(names)
     if selector == "all":
-        return Selection(np.arange(count), count, np.ones(count), {})
+        return Selection(np.arange(count), count, np.ones(count))
     useful = varying(x)
     if not useful.any() or not varying(y):
-        return Selection(np.arange(count), 1, np.ones(count), memory)  # an idle fleet teaches nothing
+        return Selection(np.arange(count), 1, np.ones(count), memory=memory)  # an idle fleet teaches nothing
     if selector != "td-svm-rfe":
         return _ask_estimator(selector, x, y, seed)
 
@@ -168,7 +157,7 @@ def select_features(
     importance = np.zeros(count)
     importance[columns] = ranking.scores
     order = np.concatenate([columns[ranking.order], np.flatnonzero(~useful)])
-    return Selection(order, ranking.kept, importance, agent.memory())
+    return Selection(order, ranking.kept, importance, memory=agent.memory())
 
 
 def _ask_estimator(selector: str, x: Floats, y: Floats, seed: int) -> Selection:
@@ -177,4 +166,4 @@ def _ask_estimator(selector: str, x: Floats, y: Floats, seed: int) -> Selection:
         n_features_to_select=wanted, task="regression", random_state=seed, n_references=RELIEF_ROWS
     )
     estimator.fit(standardised(x), y)
-    return Selection(estimator.order_, estimator.n_features_, 1 / (1 + positions(estimator.order_)), {})
+    return Selection(estimator.order_, estimator.n_features_, 1 / (1 + positions(estimator.order_)))

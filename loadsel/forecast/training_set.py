@@ -9,7 +9,7 @@ from loadsel.arrays import Floats, Ints, Mask, nan_mean, nan_to_zero, paired, un
 from loadsel.forecast.features import ROWS_AT_ONCE, Features, build_features
 from loadsel.forecast.features.exogenous import Signal, candidates, signal_features
 from loadsel.forecast.features.history_reader import HistoryReader
-from loadsel.telemetry.store import TelemetryStore
+from loadsel.telemetry.history import History
 
 MAX_EXAMPLES, MAX_SIGNAL_CELLS, MIN_ROWS = 40_000, 12_000_000, 32
 POOL_SHARE = 0.1  # of the attention, for the pools' totals
@@ -34,34 +34,22 @@ class TrainingSet:
     population: float  # about how many rows the whole history holds
 
 
-def history_steps(buffer: TelemetryStore, most: int) -> int:
-    matrices = buffer.matrices
-    return (
-        0
-        if matrices.newest is None or matrices.oldest is None
-        else min(matrices.newest - matrices.oldest, most)
-    )
-
-
-def draw_training_set(buffer: TelemetryStore, reader: HistoryReader, horizons: Ints) -> TrainingSet | None:
+def draw_training_set(history: History, reader: HistoryReader, horizons: Ints) -> TrainingSet | None:
     """A sample of the buffer as it is now, or None while there is too little history."""
-    matrices, index = buffer.matrices, buffer.index
-    span = history_steps(buffer, most=buffer.settings.retention // buffer.settings.step)
-    if matrices.newest is None or not span:
+    index, newest = history.index, history.newest
+    if not (span := min(history.length, history.settings.retention // history.settings.step)):
         return None
-    random = np.random.default_rng([buffer.settings.seed, matrices.newest])
+    random = np.random.default_rng([history.settings.seed, newest])
     # By name, since slots depend on the order of arrival.
     series = np.array([slot for known in (index.servers, index.pools) for _, slot in sorted(known.items())])
-    signals = candidates(buffer)
+    signals = candidates(history)
     wanted = min(MAX_EXAMPLES // len(horizons), MAX_SIGNAL_CELLS // max(1, len(signals)))
 
-    activity = _activity(
-        reader, series, matrices.newest - 1 - (span * random.random(128) ** RECENCY).astype(int)
-    )
-    unit = _units(buffer, series, activity)
+    activity = _activity(reader, series, newest - 1 - (span * random.random(128) ** RECENCY).astype(int))
+    unit = _units(history, series, activity)
     odds = shared_out(np.sqrt(activity / unit), index.is_pool[series])
     picks = random.choice(len(series), 4 * wanted, p=odds)
-    origins = matrices.newest - 1 - (span * random.random(len(picks)) ** RECENCY).astype(int)
+    origins = newest - 1 - (span * random.random(len(picks)) ** RECENCY).astype(int)
     usable = ~np.isnan(reader.read(series[picks], origins))
     usable &= ~np.isnan(reader.read(series[picks], origins + horizons[:, None])).all(axis=0)
     pairs, first_drawn = np.unique(paired(origins, picks)[usable], return_index=True)
@@ -80,7 +68,7 @@ def draw_training_set(buffer: TelemetryStore, reader: HistoryReader, horizons: I
         chance=-np.expm1(-odds[picks] * len(origins) / span),  # a row is drawn once at most
         features=features,
         candidates=signals,
-        signals=signal_features(buffer, signals, slots, origins),
+        signals=signal_features(history, signals, slots, origins),
         change=(reader.read(slots, origins + horizons[:, None]) - features.last) / features.scale,
         path=np.diff(reader.read(slots, origins + leads), axis=0) / features.scale[0],
         population=float(usable.mean() * span / (odds**2).sum()),
@@ -102,10 +90,10 @@ def _activity(reader: HistoryReader, series: Ints, steps: Ints) -> Floats:
     return np.asarray(activity + 1e-3 * np.median(activity))
 
 
-def _units(buffer: TelemetryStore, series: Ints, activity: Floats) -> Floats:
+def _units(history: History, series: Ints, activity: Floats) -> Floats:
     """The mean activity of the series with the same load metric, so that bytes do not drown out players."""
-    index = buffer.index
-    metrics = [buffer.settings.pool(index.names[pool]).load for pool in index.pool_of[series]]
+    index = history.index
+    metrics = [history.settings.pool(index.names[pool]).load for pool in index.pool_of[series]]
     metric = np.unique(metrics, return_inverse=True)[1]
     means = np.bincount(metric, activity) / np.bincount(metric)
     return np.where(means > 0, means, 1)[metric]

@@ -1,21 +1,25 @@
 """A whole backtest: the replay, its scores and any simulation, as a job that may run anywhere."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+import logging
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Any
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from loadsel.arrays import run_starts
-from loadsel.replay.driver import drive
+from loadsel.errors import InputError
+from loadsel.replay.driver import replay
 from loadsel.replay.recorder import Replay
 from loadsel.replay.scores import Alerts, Score, score, score_alerts
-from loadsel.settings import DEFAULT_POOL, Settings
+from loadsel.replay.traces import with_step_for
+from loadsel.settings import Settings
 from loadsel.simulation.balancing import Balancing, compare_balancing
 from loadsel.simulation.players import demand_of
 from loadsel.simulation.scaling import Scaling, compare_scaling
-from loadsel.telemetry.batch import SCHEMA, Batch, as_names, name_codes, trimmed
+from loadsel.telemetry.batch import Batch
+from loadsel.telemetry.rows import Rows, as_batch
+from loadsel.telemetry.validation import check_metrics
+
+Stages = Callable[[str], Callable[[float], None]]  # from a stage's name, what hears the share that is done
+FOLLOWED = 0.8
 
 
 @dataclass(frozen=True)
@@ -27,28 +31,24 @@ class Simulation:
     balancing: list[Balancing]
 
 
-def simulate(
-    result: Replay, settings: Settings, followed: float, progress: Callable[[float], None] = lambda _: None
-) -> Simulation:
-    demand = demand_of(result, settings)
-    balancing = compare_balancing(demand, settings, followed, progress) if demand else []
-    return Simulation(followed, compare_scaling(result, settings, followed), balancing)
+@dataclass(frozen=True, repr=False)
+class Backtest(Replay):
+    """A replay's tables, with how its forecasts, warnings and advice fared."""
 
-
-@dataclass(frozen=True)
-class Findings:
     settings: Settings
-    replay: Replay
     scores: list[Score]
     alerts: Alerts
     simulation: Simulation | None
 
-
-def findings_of(result: Replay, settings: Settings, simulation: Simulation | None = None) -> Findings:
-    return Findings(settings, result, score(result.forecasts), score_alerts(result, settings), simulation)
-
-
-Stages = Callable[[str], Callable[[float], None]]  # from a stage's name, what hears the share that is done
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The content of `summary.json`."""
+        return {
+            "settings": self.settings.given(),
+            "scores": [asdict(score) for score in self.scores],
+            "alerts": [asdict(score) for score in self.alerts.scores],
+            "simulated": self.simulation and asdict(self.simulation),
+        }
 
 
 @dataclass(frozen=True)
@@ -57,35 +57,37 @@ class Run:
     settings: Settings
     followed: float | None  # the share of advice that a simulated fleet follows, if there is to be one
 
+    def __post_init__(self) -> None:
+        if not 0 <= (self.followed or 0) <= 1:
+            raise InputError(f"followed: give a share from 0 to 1, not {self.followed:g}")
 
-def carry_out(run: Run, stage: Stages = lambda _: lambda _: None) -> Findings:
-    result = drive(run.trace, run.settings, stage("Replaying"))
+
+def backtest(rows: Rows, *, simulate: bool = False, followed: float = FOLLOWED, **values: Any) -> Backtest:
+    """What `loadsel replay` does, for trace rows in any form that `Advisor.observe` takes."""
+    settings = Settings.checked(values)
+    trace = as_batch(rows, settings)
+    check_metrics(trace["metric"].unique().to_pylist(), settings)
+    settings, notes = with_step_for(trace, settings)
+    for note in notes:
+        logging.getLogger("loadsel").warning("%s", note)
+    return carry_out(Run(trace, settings, followed if simulate else None))
+
+
+def carry_out(run: Run, stage: Stages = lambda _: lambda _: None) -> Backtest:
+    result = replay(run.trace, run.settings, stage("Replaying"))
     if run.followed is None:
-        return findings_of(result, run.settings)
-    return findings_of(
-        result, run.settings, simulate(result, run.settings, run.followed, stage("Simulating"))
-    )
+        return scored(result, run.settings)
+    return scored(result, run.settings, simulated(result, run.settings, run.followed, stage("Simulating")))
 
 
-def pool_traces(trace: Batch, settings: Settings) -> Iterator[tuple[str, Batch]]:
-    """The samples of each pool that has readings of its load, by name."""
-    pools = _pool_of_each(trace)
-    trace = trace.set_column(SCHEMA.get_field_index("pool"), SCHEMA.field("pool"), pools)
-    for name in sorted(pools.unique().to_pylist()):
-        own = trace.filter(name_codes(pools) == pc.index(pools.dictionary, name).as_py())
-        if settings.pool(name).load in own["metric"].unique().to_pylist():
-            yield name, trimmed(own)
+def scored(result: Replay, settings: Settings, simulation: Simulation | None = None) -> Backtest:
+    scores, alerts = score(result.forecasts, settings), score_alerts(result, settings)
+    return Backtest(**vars(result), settings=settings, scores=scores, alerts=alerts, simulation=simulation)
 
 
-def _pool_of_each(trace: Batch) -> pa.DictionaryArray:
-    """As for the engine, a sample that names no pool is in its server's last, or else the default."""
-    pools = trace["pool"]
-    if not pools.null_count:
-        return pools
-    servers, codes = name_codes(trace["server"]), name_codes(pools)
-    order = np.lexsort((codes < 0, np.asarray(trace["time"]), servers))
-    settles = (codes[order] >= 0) | (servers[order] < 0)
-    settles[run_starts(servers[order])] = True
-    source = np.empty_like(order)
-    source[order] = order[np.maximum.accumulate(np.where(settles, np.arange(len(order)), 0))]
-    return as_names(pools.take(source).cast(pa.string()).fill_null(DEFAULT_POOL), len(order))
+def simulated(
+    result: Replay, settings: Settings, followed: float, progress: Callable[[float], None] = lambda _: None
+) -> Simulation:
+    demand = demand_of(result, settings)
+    balancing = compare_balancing(demand, settings, followed, progress) if demand else []
+    return Simulation(followed, compare_scaling(result, settings, followed), balancing)

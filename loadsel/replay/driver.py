@@ -7,7 +7,6 @@ from threadpoolctl import threadpool_limits
 
 from loadsel.advisor import Advisor
 from loadsel.arrays import Ints, run_starts
-from loadsel.errors import InputError
 from loadsel.forecast.training import refit
 from loadsel.replay.recorder import Recorder, Replay
 from loadsel.settings import Settings
@@ -16,43 +15,21 @@ from loadsel.times import step_of
 
 
 def replay(trace: Batch, settings: Settings, progress: Callable[[float], None] = lambda _: None) -> Replay:
-    """Run the engine over a whole trace. `progress` hears the share that is done."""
-    check_metrics(trace, settings)
-    return drive(trace, settings, progress)
-
-
-def drive(trace: Batch, settings: Settings, progress: Callable[[float], None]) -> Replay:
-    """As `replay`, for a part of a checked trace, which may lack the metrics of other pools."""
-    advisor = Advisor(settings)
-    recording = Recorder(advisor)
+    """Run an advisor over a whole trace. `progress` hears the share that is done."""
+    advisor, recorder = Advisor(settings), Recorder(settings)
     with threadpool_limits(1):  # the matrices are small, and results must not depend on the machine's cores
         for period, last_step, share in _periods(trace, settings.step, advisor.period_steps):
             advisor.ingest(period)
-            for forecasts in advisor.advance(last_step):
-                recording.add_forecasts(forecasts)
-                now = forecasts.servers.origin
-                # With nothing to plan, once a block is enough to keep the latest readings current.
-                if advisor.can_plan or now == last_step * settings.step:
-                    recording.add_plans(now, advisor.plan(now, forecasts))
-            recording.end_period()
+            recorder.add_period(list(advisor.steps(last_step)))
             if job := advisor.refit_job():
                 advisor.adopt(model := refit(job))
-                recording.add_model(model)
+                recorder.add_model(model)
             progress(share)
-    return recording.result()
-
-
-def check_metrics(trace: Batch, settings: Settings) -> None:
-    metrics = trace["metric"].unique().to_pylist()
-    found = ", ".join(sorted(metrics)[:12]) or "no readings at all"
-    if not any(pool.load in metrics for pool in settings.every_pool):
-        raise InputError(f"load: the trace has no readings of {settings.load!r}; it has {found}")
-    for metric in {metric for pool in settings.every_pool for metric in pool.limits} - set(metrics):
-        raise InputError(f"limit: the trace has no readings of {metric!r}; it has {found}")
+    return recorder.result()
 
 
 def _periods(trace: Batch, step: int, period_steps: int) -> Iterator[tuple[Batch, int, float]]:
-    """The samples of each block, its last step, and the share of the trace that ends there."""
+    """The samples of each period, its last step, and the share of the trace that ends there."""
     by_time = np.argsort(np.asarray(trace["time"]), kind="stable")  # a sorted copy would double the memory
     steps = step_of(np.asarray(trace["time"])[by_time], step)
     regular = np.arange(step_of(int(steps[0]), period_steps) * period_steps, steps[-1], period_steps)
@@ -65,7 +42,7 @@ def _periods(trace: Batch, step: int, period_steps: int) -> Iterator[tuple[Batch
 
 
 def _pool_changes(trace: Batch, by_time: Ints, steps: Ints) -> Ints:
-    """The steps at which a server changes pool. A block must not know of that ahead of time."""
+    """The steps at which a server changes pool. A period must not know of that ahead of time."""
     servers, pools = name_codes(trace["server"]), name_codes(trace["pool"])
     some_pool = np.empty(servers.max() + 2, pools.dtype)  # the last is for samples of no server
     some_pool[servers] = pools

@@ -1,17 +1,21 @@
 """How a replay's forecasts and warnings fared, beside naive baselines and plain thresholds."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loadsel.arrays import Floats, Ints, run_ends
+from loadsel.arrays import Floats, Ints, paired, run_ends
+from loadsel.forecast.features.history_reader import Clock, yesterday
 from loadsel.replay.recorder import CLOSE, Replay
-from loadsel.replay.tables import times_of
 from loadsel.settings import Settings
+from loadsel.tables import times_of
 from loadsel.telemetry.batch import as_names, name_codes
 from loadsel.times import DAY, HOUR, SECOND
+
+THRESHOLDS = (CLOSE, 0.9)
 
 
 @dataclass(frozen=True)
@@ -22,39 +26,32 @@ class Score:
     forecasts: int
     error: float
     last_value_error: float
-    yesterday_error: float  # of the reading a day before the target, or the last value where there is none
+    yesterday_error: float
     coverage: float  # the share of readings at or under their upper bound
 
 
-def score(forecasts: pa.Table) -> list[Score]:
+def score(forecasts: pa.Table, settings: Settings) -> list[Score]:
     """A score for each horizon at which some forecast could be checked against a later reading."""
-    scores = []
+    scores, clock = [], Clock(settings.step, settings.timezone)
     for horizon in sorted(pc.unique(forecasts["horizon"]).to_pylist()):
         rows = forecasts.filter(pc.equal(forecasts["horizon"], horizon))
-        ahead = horizon * SECOND
-        actual, yesterday = _readings(rows, [ahead, ahead - DAY * -(-ahead // DAY)])
+        servers = name_codes(as_names(rows["server"], len(rows)))
+        origins, ahead = times_of(rows, "origin") // settings.step, horizon * SECOND // settings.step
+        median, upper, last = (np.asarray(rows[name]) for name in ("median", "upper", "load"))
+        read = partial(_readings, pa.array(paired(origins, servers)), pa.array(last))
+        actual = read(servers, origins + ahead)
         if (known := ~np.isnan(actual)).any():
-            median, upper, last = (np.asarray(rows[name]) for name in ("median", "upper", "load"))
-            guesses = (median, last, np.where(np.isnan(yesterday), last, yesterday))
+            guesses = (median, last, yesterday(read, clock, servers, origins, np.array([ahead]), last)[0])
             error, last_error, yesterday_error = (float(np.abs(actual - g)[known].mean()) for g in guesses)
             coverage = float((actual <= upper)[known].mean())
             scores.append(Score(horizon, int(known.sum()), error, last_error, yesterday_error, coverage))
     return scores
 
 
-def _readings(rows: pa.Table, offsets: list[int]) -> list[Floats]:
-    """Each row's own server's load at each offset from its origin; NaN where there was no reading."""
-    servers = name_codes(as_names(rows["server"], len(rows)))
-    origins, load = np.asarray(rows["origin"].cast(pa.int64())), np.asarray(rows["load"])
-
-    def keys(offset: int) -> Ints:
-        return np.asarray((origins + offset) // SECOND * (servers.max() + 1) + servers)
-
-    found = (pc.index_in(keys(offset), pa.array(keys(0))) for offset in offsets)
-    return [np.asarray(pa.array(load).take(rows_found)) for rows_found in found]
-
-
-THRESHOLDS = (CLOSE, 0.9)
+def _readings(keys: pa.Array, load: pa.Array, servers: Ints, steps: Ints) -> Floats:
+    """The load of these servers at these steps; NaN where there was no reading."""
+    wanted = paired(steps, servers)
+    return np.asarray(load.take(pc.index_in(wanted.ravel(), keys))).reshape(wanted.shape)
 
 
 @dataclass(frozen=True)

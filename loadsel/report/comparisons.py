@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from loadsel.replay.backtest import Findings
+from loadsel.replay.backtest import Backtest
 from loadsel.replay.scores import AlertScore, Score
 from loadsel.report.page import format_percent
 from loadsel.simulation.balancing import Balancing
@@ -19,7 +19,7 @@ class Comparison(NamedTuple):
     lost: bool
 
 
-def comparisons(findings: Findings) -> dict[str, Comparison]:
+def comparisons(findings: Backtest) -> dict[str, Comparison]:
     """Those that there is anything to say about, in the order that users ask."""
     simulation, found = findings.simulation, {}
     if findings.alerts.scores:

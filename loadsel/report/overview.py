@@ -94,8 +94,8 @@ class Overview:
         )
 
     def pools(self) -> list[PoolRow]:
-        snapshot, forecast = self._snapshot, self._snapshot.forecasts.pools
-        loads, medians, _ = by_slot(forecast, len(snapshot.names))
+        snapshot, forecast = self._snapshot, self._snapshot.pool_forecast
+        loads, medians, _ = by_slot(forecast, len(snapshot.pool_of))
         members = snapshot.pool_of[snapshot.servers]
         # The latest readings are newer than the last closed step.
         loads[members] = np.bincount(members, np.nan_to_num(snapshot.load))[members]
@@ -121,10 +121,9 @@ class Overview:
         limit = each(
             {n: v for plan in plans for n, v in zip(plan.servers, plan.limits.tolist(), strict=True)}
         )
-        steered = ((plan.servers, plan.admission.tolist()) for plan in plans if plan.admission is not None)
-        logins = each({name: share for pool in steered for name, share in zip(*pool, strict=True)})
+        logins = each({name: share for plan in plans for name, share in plan.weights.items()})
         within = each({name: breaches[0].within for name, breaches in self._warnings.items()})
-        _, medians, uppers = by_slot(snapshot.forecasts.servers, len(snapshot.names))
+        _, medians, uppers = by_slot(snapshot.server_forecast, len(snapshot.pool_of))
         median, upper = medians[slots, -1], uppers[slots].max(axis=1)
         nearness = np.fmax(snapshot.load, upper) / np.where(limit > 0, limit, np.nan)
         is_heard = np.array([name not in self._silent for name in names], bool)

@@ -8,11 +8,11 @@ import pyarrow.compute as pc
 from markupsafe import Markup
 
 from loadsel.arrays import Ints
-from loadsel.replay.backtest import Findings
-from loadsel.replay.tables import at_shortest_horizon, on_grid, split_by, times_of
+from loadsel.replay.backtest import Backtest
 from loadsel.report.charts import Line, time_chart
 from loadsel.report.comparisons import Comparison, comparisons
 from loadsel.report.page import render_page
+from loadsel.tables import at_shortest_horizon, on_grid, split_by, times_of
 from loadsel.times import DAY, SECOND
 
 MAX_POOLS, MAX_SERVERS, MAX_ROWS = 24, 12, 20
@@ -24,9 +24,9 @@ class Figure(NamedTuple):
     chart: Markup
 
 
-def replay_report(findings: Findings) -> str:
-    result, step = findings.replay, findings.settings.step
-    totals, servers = at_shortest_horizon(result.totals), at_shortest_horizon(result.forecasts)
+def replay_report(findings: Backtest) -> str:
+    result, step = findings, findings.settings.step
+    totals, servers = at_shortest_horizon(result.pool_forecasts), at_shortest_horizon(result.forecasts)
     origins = times_of(totals if len(totals) else servers, "origin")
     grid = np.arange(origins.min(), origins.max() + 1, step) if len(origins) else origins
     recent = grid[-max(CHART_STEPS, DAY // step) :]
@@ -59,8 +59,8 @@ def replay_report(findings: Findings) -> str:
     )
 
 
-def _pool_figures(findings: Findings, totals: pa.Table, grid: Ints) -> list[Figure]:
-    sizes, figures = dict(split_by(findings.replay.capacity, "pool")), []
+def _pool_figures(findings: Backtest, totals: pa.Table, grid: Ints) -> list[Figure]:
+    sizes, figures = dict(split_by(findings.capacity, "pool")), []
     for name, rows in _busiest(totals, "pool", MAX_POOLS):
         lines = _forecast_lines(rows, grid)
         if (size := sizes.get(name)) is not None:
@@ -70,11 +70,11 @@ def _pool_figures(findings: Findings, totals: pa.Table, grid: Ints) -> list[Figu
     return figures
 
 
-def _server_figures(findings: Findings, forecasts: pa.Table, grid: Ints) -> list[Figure]:
+def _server_figures(findings: Backtest, forecasts: pa.Table, grid: Ints) -> list[Figure]:
     figures = []
     shown = forecasts.filter(times_of(forecasts, "origin") >= grid[0]) if len(grid) else forecasts
     for name, rows in _busiest(shown, "server", MAX_SERVERS):
-        lines, limit = _forecast_lines(rows, grid), findings.replay.limits.get(name)
+        lines, limit = _forecast_lines(rows, grid), findings.limits.get(name)
         if limit and limit < 3 * pc.max(rows["load"]).as_py():  # a far limit would flatten the rest
             lines.append(Line("Limit", np.full(len(grid), limit), "limit"))
         figures.append(Figure(name, time_chart(grid, lines)))

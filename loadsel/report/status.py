@@ -39,7 +39,7 @@ def status_page(
         problems=overview.problems(),
         pools=overview.pools(),
         # A session pool's load is a count of servers.
-        adds_up=all(pool.load == settings.load and pool.kind != "session" for pool in settings.every_pool),
+        adds_up=all(pool.load == settings.load and not pool.counts_sessions for pool in settings.every_pool),
         servers=servers,
         server_count=server_count,
         chart=partial(_chart, snapshot),
@@ -52,8 +52,8 @@ def status_page(
 
 
 def _chart(snapshot: Snapshot, row: PoolRow | ServerRow) -> Markup:
-    recent, forecasts = snapshot.recent, snapshot.forecasts
-    forecast = forecasts.pools if isinstance(row, PoolRow) else forecasts.servers
+    recent = snapshot.recent
+    forecast = snapshot.pool_forecast if isinstance(row, PoolRow) else snapshot.server_forecast
     past = recent.demand[row.slot] if row.slot < len(recent.demand) else np.empty(0)
     if not len(known := np.flatnonzero(~np.isnan(past))):
         return Markup('<p class="note">The chart begins when a step ends with a reading.</p>')

@@ -1,9 +1,10 @@
 """The selectors by the names that settings and commands use."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from loadsel import selection
+from loadsel.arrays import Floats, Ints, State
 
 
 @dataclass(frozen=True)
@@ -35,3 +36,21 @@ SELECTION_METHODS = {
     ),
     "pca-logistic": Method("PCALogistic", "PC-LR", continuous=False, sizes_itself=True),
 }
+
+
+SELECTORS = (*(name for name, method in SELECTION_METHODS.items() if method.continuous), "all")
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What a selector concluded about some columns."""
+
+    order: Ints  # every column, best first
+    kept: int  # how many of the best are worth their cost
+    scores: Floats  # by column, from 0 to 1; larger is better
+    losses: dict[int, float] = field(
+        default_factory=dict
+    )  # held out, by number of features, if it chose that
+    work: float = 0  # features fitted during elimination, as a multiple of all of them
+    may_be_luck: bool = False  # the number was to be chosen, and no feature did better than noise would
+    memory: State = field(default_factory=dict)  # what the next run should start from

@@ -1,4 +1,4 @@
-"""A seeded fleet of simulated game servers, for the demo, tests and benchmarks."""
+"""Simulated fleets: a seeded one for the demo and tests, and ones that follow advice on a trace's demand."""
 
 from loadsel.simulation.fleet import SimulatedFleet
 

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from loadsel.advisor import Advisor
 from loadsel.arrays import Floats, Mask
 from loadsel.balance.plan import PoolPlan
-from loadsel.settings import PoolSettings, Settings
+from loadsel.settings import Settings
 from loadsel.simulation.players import Demand, Players, ratio
 from loadsel.telemetry.batch import CAPACITY, as_names, make_batch
 from loadsel.times import MINUTE
@@ -60,7 +60,7 @@ def compare_balancing(
 
 
 class _SimulatedAdvice:
-    """A new engine that sees only simulated load, since the trace's other signals would no longer fit.
+    """A new advisor that sees only simulated load, since the trace's other signals would no longer fit.
 
     With no signals to choose from it is never refitted, which would take most of the time.
     """
@@ -70,10 +70,8 @@ class _SimulatedAdvice:
         self._servers = demand.servers.copy()
         self._seats = {name: seat for seat, name in enumerate(demand.servers)}
         fixed: dict[str, Any] = {"load": "players", "queue": None, "limit": (), "drains": False}
-        own = {name: _values(PoolSettings, settings.pool(name)) | fixed for name in set(demand.pools)}
-        pools = {name: PoolSettings.model_construct(**values) for name, values in own.items()}
-        shared: dict[str, Any] = _values(Settings, settings) | fixed | {"pools": pools}
-        self._advisor = Advisor(Settings.model_construct(**shared))
+        pools = {name: own | fixed for name, own in settings.given().get("pools", {}).items()}
+        self._advisor = Advisor(settings, **fixed, pools=pools)
 
     def advise(self, now: int, load: Floats, up: Mask) -> tuple[Floats, Floats, Floats]:
         advisor, demand = self._advisor, self._demand
@@ -89,8 +87,8 @@ class _SimulatedAdvice:
             advisor.ingest(
                 make_batch(server=servers, pool=pools, metric=metric, time=now, value=values[seats])
             )
-        *_, forecasts = advisor.advance(now // advisor.settings.step)
-        return self._as_arrays(now, advisor.plan(now, forecasts))
+        *_, step = advisor.steps(now // advisor.settings.step)
+        return self._as_arrays(now, step.plans)
 
     def _as_arrays(self, now: int, plans: list[PoolPlan]) -> tuple[Floats, Floats, Floats]:
         """A blind pool may still list a server that has given up its seat, which gets a spare column."""
@@ -104,10 +102,6 @@ class _SimulatedAdvice:
                     out[0, self._seats[move.server]] += move.amount
                     into[0, self._seats[move.destination]] += move.amount
         return out[:, :-1], into[:, :-1], weights[:, :-1]
-
-
-def _values(kind: type[PoolSettings], settings: PoolSettings) -> dict[str, Any]:
-    return {name: getattr(settings, name) for name in kind.model_fields}
 
 
 # Logins go to the least loaded servers, in the shares that would level them after so many steps' logins,

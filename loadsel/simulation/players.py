@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 
 from loadsel.arrays import Floats, Ints, Mask, carried_forward, run_starts
 from loadsel.replay.recorder import Replay
-from loadsel.replay.tables import at_shortest_horizon, times_of
 from loadsel.settings import Settings
+from loadsel.tables import at_shortest_horizon, times_of
 from loadsel.telemetry.demand import STALE_STEPS
 
 

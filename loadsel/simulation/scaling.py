@@ -10,8 +10,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from loadsel.arrays import Floats, Mask, carried_forward
 from loadsel.balance.sizing import lead_steps
 from loadsel.replay.recorder import Replay
-from loadsel.replay.tables import at_shortest_horizon, on_grid, split_by, times_of
 from loadsel.settings import PoolSettings, Settings
+from loadsel.tables import at_shortest_horizon, on_grid, split_by, times_of
 from loadsel.times import HOUR
 
 DELAYS = (2, 3, 6, 12, 24)  # steps for which a reactive scaler may wait before shrinking
@@ -98,7 +98,7 @@ def _outcomes(pool: _Pool) -> dict[str, Floats]:
 
 
 def _pools(result: Replay, settings: Settings, followed: float) -> Iterator[_Pool]:
-    totals = dict(split_by(at_shortest_horizon(result.totals), "pool"))
+    totals = dict(split_by(at_shortest_horizon(result.pool_forecasts), "pool"))
     for name, sizes in split_by(result.capacity, "pool"):
         times = times_of(sizes)
         grid = np.arange(times[0], times[-1] + 1, settings.step)

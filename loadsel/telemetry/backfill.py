@@ -27,6 +27,8 @@ class _Part(NamedTuple):
 
 
 class PartialSteps:
+    """Holds those samples for an hour, within a bound on their number."""
+
     def __init__(self, step: int) -> None:
         self._step = step
         self._lots: list[_Part] = []

@@ -62,21 +62,21 @@ def row_keys(servers: pa.Array, pools: pa.Array) -> pa.Array:
     return pc.binary_join_element_wise(kinds, pc.coalesce(servers, pools), ":")
 
 
-def merged(sheets: Sequence[Block]) -> Block:
+def merged(blocks: Sequence[Block]) -> Block:
     """One sheet with the cells of all. Where they differ, the later one holds."""
-    if len(sheets) == 1:
-        return sheets[0]
+    if len(blocks) == 1:
+        return blocks[0]
     servers, pools = (
-        pa.concat_arrays([s.servers for s in sheets]),
-        pa.concat_arrays([s.pools for s in sheets]),
+        pa.concat_arrays([s.servers for s in blocks]),
+        pa.concat_arrays([s.pools for s in blocks]),
     )
     keys = row_keys(servers, pools).dictionary_encode()
     rows, latest = np.asarray(keys.indices), np.zeros(len(keys.dictionary), np.int64)
     np.maximum.at(latest, rows, np.arange(len(rows)))
-    first, end = min(block.first for block in sheets), max(block.end for block in sheets)
-    names = dict.fromkeys(name for block in sheets for name in block.metrics)
+    first, end = min(block.first for block in blocks), max(block.end for block in blocks)
+    names = dict.fromkeys(name for block in blocks for name in block.metrics)
     metrics = {name: _empty(len(latest), end - first) for name in names}
-    for block, own in zip(sheets, np.split(rows, np.cumsum([len(s.pools) for s in sheets])), strict=False):
+    for block, own in zip(blocks, np.split(rows, np.cumsum([len(s.pools) for s in blocks])), strict=False):
         is_aligned = np.array_equal(own, np.arange(len(own)))  # as it is while the fleet stays the same
         place = (slice(len(own)) if is_aligned else own, slice(block.first - first, block.end - first))
         for name, cells in block.metrics.items():
@@ -84,7 +84,7 @@ def merged(sheets: Sequence[Block]) -> Block:
     return Block(first, end, servers.take(latest), pools.take(latest), metrics)
 
 
-def overlaid(sheets: Iterable[Block], newer: Sequence[Block]) -> Iterator[Block]:
+def overlaid(blocks: Iterable[Block], newer: Sequence[Block]) -> Iterator[Block]:
     """Sheets that are in order and apart, with newer ones, which need be neither, laid over them."""
 
     def cuts(first: float, end: float) -> list[Block]:
@@ -101,14 +101,14 @@ def overlaid(sheets: Iterable[Block], newer: Sequence[Block]) -> Iterator[Block]
         return (merged([parts[position] for position in sorted(run)]) for run in runs)
 
     done = -np.inf
-    for block in sheets:
+    for block in blocks:
         yield from between(done, block.first)
         yield merged([block, *cuts(block.first, block.end)])
         done = block.end
     yield from between(done, np.inf)
 
 
-def sheets_from_cells(matrices: list[Cells], index: SeriesIndex, settings: Settings) -> Iterator[Block]:
+def blocks_from_cells(matrices: list[Cells], index: SeriesIndex, settings: Settings) -> Iterator[Block]:
     matrices = [cells for cells in matrices if len(cells.slots)]
     if not matrices:
         return
@@ -125,27 +125,27 @@ def sheets_from_cells(matrices: list[Cells], index: SeriesIndex, settings: Setti
         slots, row_of = _slots_of(parts, len(index)), np.zeros(len(index), np.int64)
         row_of[slots] = np.arange(len(slots))
         first, last = min(int(c.steps.min()) for c in parts), max(int(c.steps.max()) for c in parts)
-        cells_by_matrix = {
+        by_matrix = {
             matrix: _empty(len(slots), last + 1 - first) for matrix in {c.matrix: None for c in parts}
         }
         for cells in parts:
-            cells_by_matrix[cells.matrix][row_of[cells.slots], cells.steps - first] = cells.values
-        yield block_from_matrices(cells_by_matrix, slots, first, index, settings)
+            by_matrix[cells.matrix][row_of[cells.slots], cells.steps - first] = cells.values
+        yield block_from_matrices(by_matrix, slots, first, index, settings)
 
 
 def block_from_matrices(
-    cells_by_matrix: dict[str, Floats], slots: Ints, first: int, index: SeriesIndex, settings: Settings
+    by_matrix: dict[str, Floats], slots: Ints, first: int, index: SeriesIndex, settings: Settings
 ) -> Block:
     """Blocks of the buffer's planes, by slot and step, as a sheet."""
-    width = next(iter(cells_by_matrix.values())).shape[1]
+    width = next(iter(by_matrix.values())).shape[1]
     block = Block(first, first + width, *row_names(index, slots), {})
-    metrics = dict(cells_by_matrix)
+    metrics = dict(by_matrix)
     groups = list(namings(index, settings, slots))
-    for matrix in {matrix for _, names in groups for matrix in names} & cells_by_matrix.keys():
+    for matrix in {matrix for _, names in groups for matrix in names} & by_matrix.keys():
         del metrics[matrix]
     for rows, names in groups:
-        for matrix in names.keys() & cells_by_matrix.keys():
-            if not np.isnan(cells := cells_by_matrix[matrix][rows]).all():
+        for matrix in names.keys() & by_matrix.keys():
+            if not np.isnan(cells := by_matrix[matrix][rows]).all():
                 known = metrics.setdefault(names[matrix], _empty(len(slots), width))
                 known[rows] = np.where(np.isnan(cells), known[rows], cells)
     return replace(block, metrics=metrics)

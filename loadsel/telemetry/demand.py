@@ -1,15 +1,15 @@
 """A pool's total demand, which outlives its servers."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from loadsel.arrays import Floats, Ints, Mask, carried_forward, run_starts
-from loadsel.settings import Settings
 from loadsel.telemetry.downsample import Cells
+from loadsel.telemetry.history import History
 from loadsel.telemetry.metric_names import LOAD
 from loadsel.telemetry.ring_buffer import MetricMatrices
-from loadsel.telemetry.series_index import NEVER, SeriesIndex
+from loadsel.telemetry.series_index import NEVER
 from loadsel.times import step_of
 
 STALE_STEPS = 3  # steps for which a silent server's last load still counts
@@ -19,14 +19,13 @@ _CELLS_AT_ONCE = 1 << 20  # bounds the memory after a long backfill
 class PoolTotals:
     """Keeps each pool's slot of the load plane up to date."""
 
-    def __init__(
-        self,
-        settings: Settings,
-        index: SeriesIndex,
-        matrices: MetricMatrices,
-        demand: Callable[[Ints, Ints], Floats],
-    ) -> None:
-        self._settings, self._index, self._matrices, self._demand = settings, index, matrices, demand
+    def __init__(self, history: History, matrices: MetricMatrices) -> None:
+        self._history, self._index, self._settings, self._matrices = (
+            history,
+            history.index,
+            history.settings,
+            matrices,
+        )
         self.settled = NEVER  # totals up to this step include forgotten servers, so cannot be added up again
         self._gaps: dict[int, tuple[int, int]] = {}
 
@@ -56,14 +55,14 @@ class PoolTotals:
             min(end, self._matrices.newest + 1),
         )
         settings = self._settings.pool(self._index.names[pool])
-        counts_sessions = settings.kind == "session" and not settings.totals
+        counts_sessions = settings.series_are_matches
         width = max(4 * STALE_STEPS, _CELLS_AT_ONCE // len(members))
         joined = step_of(self._index.first_seen[members, None], self._settings.step)
         joined = np.where(joined > joined.min(), joined, NEVER)  # the founders replace nobody
         for first in range(since, end, width):
             steps = np.arange(first - STALE_STEPS, min(first + width, end))
             is_new = joined >= steps[:-STALE_STEPS]
-            total = pool_total(self._demand(members[:, None], steps), counts_sessions, is_new)
+            total = pool_total(self._history.demand(members[:, None], steps), counts_sessions, is_new)
             steps, slots = steps[STALE_STEPS:], np.full(len(total), pool)
             cells = Cells(LOAD, -1, slots, steps, total, np.zeros_like(slots)).rows(~np.isnan(total))
             taken = self._matrices.write(

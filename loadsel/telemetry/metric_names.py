@@ -10,6 +10,7 @@ LOAD = ":load"  # whichever metric the pool calls load; in a pool's slot, its to
 QUEUE = ":queue"
 LAST = ":last"  # the step's last reading of load
 PHASE = ":phase"  # how far through the step its samples of load came, from 0 to 1
+REJECTED_LOAD = "doubted_load"  # history keeps an outlier under this name, and nothing else uses it
 
 
 def peak_of(metric: str) -> str:
@@ -29,7 +30,7 @@ def own_names(pool: PoolSettings, is_pool: bool) -> dict[str, str]:
             names |= {matrix: metric, peak_of(matrix): peak_of(metric)}
     if is_pool:
         demand = f"{pool.load}+{pool.queue}" if pool.queue else pool.load
-        names[LOAD] = f":sessions:{demand}" if pool.kind == "session" else f":total:{demand}"
+        names[LOAD] = f":sessions:{demand}" if pool.counts_sessions else f":total:{demand}"
     return names
 
 

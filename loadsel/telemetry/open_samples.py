@@ -1,15 +1,19 @@
 """Samples whose names have become numbers, and those of them whose steps are still open."""
 
 from collections.abc import Iterator
-from itertools import filterfalse, pairwise
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
-from loadsel.arrays import Array, Floats, Ints, Mask, constant, is_constant, run_ends, run_starts
+from loadsel.arrays import Floats, Ints, Mask, run_ends, run_starts
 
 NO_ZONE = -1
+SAMPLES_AT_ONCE = 1 << 19  # bounds the memory for sorting
+JOINED_SIZE = 4096  # a batch has a fixed cost, so small ones are joined up to this
+_TYPES = {"metric": "i4", "slot": "i4", "zone": "i4", "time": "i8", "value": "f8", "kind": "i1"}
+_SCHEMA = pa.schema({name: pa.from_numpy_dtype(np.dtype(kind)) for name, kind in _TYPES.items()})
 
 
 class Samples(NamedTuple):
@@ -23,8 +27,8 @@ class Samples(NamedTuple):
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
         if not parts:
-            return cls(*(np.empty(0, dtype) for dtype in ("i4", "i4", "i4", "i8", "f8", "i1")))
-        return parts[0] if len(parts) == 1 else cls(*map(_joined, zip(*parts, strict=True)))
+            return cls(*(np.empty(0, dtype) for dtype in _TYPES.values()))
+        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     @property
     def size(self) -> int:
@@ -35,7 +39,7 @@ class Samples(NamedTuple):
             if which.all():
                 return self
             which = np.flatnonzero(which)
-        return type(self)(*(_taken(column, which) for column in self))
+        return type(self)(*(column.take(which, mode="wrap") for column in self))  # skips the check of bounds
 
     def without(self, slots: Ints) -> Self:
         return self.rows(~np.isin(self.slot, slots)) if self.size else self
@@ -59,22 +63,10 @@ class Samples(NamedTuple):
         return self.rows(packed)
 
 
-def _joined(columns: tuple[Array, ...]) -> Array:
-    if all(map(is_constant, columns)) and len({column.item(0) for column in columns}) == 1:
-        return constant(columns[0], sum(map(len, columns)))
-    return np.concatenate(columns)
-
-
-def _taken(column: Array, rows: Ints) -> Array:
-    if is_constant(column):
-        return column[: len(rows)] if len(rows) <= len(column) else constant(column, len(rows))
-    return column.take(rows, mode="wrap")  # which skips the check of bounds
-
-
 def _packed(keys: tuple[Ints, ...], row_bits: int) -> Ints | None:
     """The keys and the number of each row as one integer, if they fit."""
     packed, place, digits = np.arange(len(keys[0])), 1 << row_bits, np.empty(len(keys[0]), np.int64)
-    for key in filterfalse(is_constant, reversed(keys)):
+    for key in reversed(keys):
         least, most = int(key.min()), int(key.max())
         if place * (most - least + 1) >= 1 << 63:
             return None
@@ -84,80 +76,35 @@ def _packed(keys: tuple[Ints, ...], row_bits: int) -> Ints | None:
     return packed
 
 
-SAMPLES_AT_ONCE = 1 << 19  # bounds the memory for sorting
-SMALL, MAX_SMALL = 4096, 64  # a batch has a fixed cost, so runs of small ones are joined
-
-
-class _Part(NamedTuple):
-    batch: pa.RecordBatch
-    constants: dict[str, Array]  # the columns that have one value throughout, as most reports' times do
-    first: int
-    last: int
-
-    @classmethod
-    def of(cls, samples: Samples) -> "_Part":
-        columns = samples._asdict()
-        constants = {
-            name: constant(column, samples.size)
-            for name in ("zone", "time", "kind")
-            if is_constant(column := columns[name]) or (column == column[0]).all()
-        }
-        batch = pa.RecordBatch.from_pydict({name: columns[name] for name in columns if name not in constants})
-        times = samples.time[:1] if "time" in constants else samples.time
-        return cls(batch, constants, int(times.min()), int(times.max()))
-
-    @property
-    def samples(self) -> Samples:
-        columns = zip(self.batch.column_names, map(np.asarray, self.batch.columns), strict=True)
-        return Samples(**dict(columns), **self.constants)
-
-
 class OpenSamples:
+    """Arrow batches in order of arrival, with codes for names. numpy reads their columns without a copy."""
+
     def __init__(self) -> None:
         self.size = 0
-        self._parts: list[_Part] = []
-        self._small: list[Samples] = []  # the last to arrive
+        self._batches: list[pa.RecordBatch] = []
 
     @property
     def parts(self) -> list[Samples]:
-        return [part.samples for part in self._parts] + self._small
+        return [Samples(*map(np.asarray, batch.columns)) for batch in self._batches]
 
     def size_until(self, time: int) -> int:
-        """At least as many as the samples up to this time."""
-        return self.size - sum(part.batch.num_rows for part in self._parts if part.first > time)
+        return sum(int(np.count_nonzero(np.asarray(batch["time"]) <= time)) for batch in self._batches)
 
     def add(self, samples: Samples) -> None:
         if not samples.size:
             return
+        batch = pa.record_batch(list(samples), schema=_SCHEMA)
+        if self._batches and len(self._batches[-1]) + len(batch) <= JOINED_SIZE:
+            batch = pa.concat_batches([self._batches.pop(), batch])
+        self._batches.append(batch)
         self.size += samples.size
-        if samples.size >= SMALL:
-            self._join_small()
-            self._parts.append(_Part.of(samples))
-        else:
-            self._small.append(samples)
-            if len(self._small) == MAX_SMALL:
-                self._join_small()
 
     def take_until(self, time: int) -> list[Samples]:
-        self._join_small()
-        taken, left = [], []
-        for part in self._parts:
-            if part.first > time:
-                left.append(part)
-            elif part.last <= time:
-                taken.append(part.samples)
-            else:
-                samples = part.samples
-                taken.append(samples.until(time))
-                left.append(_Part.of(samples.rows(samples.time > time)))
-        self._parts = left
-        self.size -= sum(samples.size for samples in taken)
-        return taken
-
-    def _join_small(self) -> None:
-        if self._small:
-            self._parts.append(_Part.of(Samples.joined(self._small)))
-            self._small = []
+        parts, self._batches, self.size = self.parts, [], 0
+        for at, samples in enumerate(parts):
+            self.add(samples.rows(samples.time > time))
+            parts[at] = samples.until(time)
+        return [samples for samples in parts if samples.size]
 
 
 def in_groups(parts: list[Samples]) -> Iterator[Samples]:

@@ -13,7 +13,6 @@ from loadsel.telemetry.open_samples import Samples
 from loadsel.telemetry.series_index import SeriesIndex
 from loadsel.times import MINUTE
 
-REJECTED_LOAD = "doubted_load"  # history keeps such a reading under this name, and nothing else uses it
 LEAP = 20  # times the higher of what could be expected and the pool's record
 # A sum or a queue can be of any size on the day of a launch, so as much as this could be expected of it.
 MANY_SERVERS, MANY_PLAYERS = 5_000, 5_000_000
@@ -23,6 +22,8 @@ _UNHEARD = -1
 
 
 class OutlierFilter:
+    """Holds each pool's highest accepted reading, against which new ones are judged."""
+
     def __init__(self, settings: Settings, index: SeriesIndex, latest: Latest) -> None:
         self._settings, self._index, self._latest = settings, index, latest
         self.records: Floats = np.empty((0, 2))  # the highest believed, by pool: of one server, and of a sum

@@ -1,11 +1,16 @@
 """Trace rows, one for each server and time, as a sample batch."""
 
+import json
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import Any, TypeAlias
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from loadsel.arrays import Ints, run_starts
-from loadsel.errors import InputError
+from loadsel.errors import InputError, LimitError
 from loadsel.settings import Settings
 from loadsel.telemetry.batch import (
     CAPACITY,
@@ -16,9 +21,11 @@ from loadsel.telemetry.batch import (
     Batch,
     as_names,
     as_type,
+    empty_batch,
     make_batch,
     name_codes,
 )
+from loadsel.telemetry.metric_names import is_derived
 from loadsel.times import SECOND
 
 TIMESTAMP, SERVER, POOL, ZONE = "timestamp", "server", "pool", "zone"
@@ -26,10 +33,71 @@ UTC_TIME = pa.timestamp("ms", "UTC")
 _FLOAT = pa.float64()
 _LAST_SECOND = 10**11  # the year 5138: anything larger is in a finer unit
 
+FLAT_ROWS = "a row is one flat object of names, numbers and text"
+
 Columns = dict[str, pa.ChunkedArray]
+Rows: TypeAlias = Any  # a list of dicts, or whatever Arrow can make a table of
 
 
-def batch_from_rows(rows: pa.Table, settings: Settings, now: int | None = None) -> Batch:
+def as_batch(rows: Rows, settings: Settings) -> Batch:
+    """A program's own rows as samples."""
+    try:
+        table = table_from_dicts(rows) if isinstance(rows, list | tuple) else pa.table(rows)
+    except InputError:
+        raise
+    except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
+        forms = "an Arrow table, a pandas or Polars frame, or a list of dicts"
+        raise InputError(f"rows: give {forms}, with one type in each column ({error!s:.160})") from None
+    if name := next(filter(is_derived, table.column_names), None):
+        raise InputError(f"{name:.60}: names that begin with a colon are loadsel's own; rename it")
+    unnamed_index = [name for name in table.column_names if name.startswith("__index_level_")]
+    return batch_from_rows(table.drop_columns(unnamed_index), settings) if len(table) else empty_batch()
+
+
+def table_from_dicts(rows: Iterable[Mapping[str, Any]]) -> pa.Table:
+    """A column for each field that any row has. Only the cells that are given are held meanwhile."""
+    cells: dict[str, tuple[list[int], list[Any]]] = {}
+    count = 0
+    for count, row in enumerate(rows, start=1):
+        if not isinstance(row, dict):
+            raise InputError(f"rows: row {count} is not an object; {FLAT_ROWS}")
+        for name, value in row.items():
+            if value is not None:
+                places, values = cells.get(name) or cells.setdefault(name, ([], []))
+                places.append(count - 1)
+                values.append(value)
+    columns = {SERVER: pa.nulls(count)}
+    for name, (places, values) in cells.items():
+        columns[name] = _column(name, values)
+        if len(places) < count:
+            positions = np.full(count, -1)
+            positions[places] = np.arange(len(places))
+            columns[name] = columns[name].take(pa.array(positions, mask=positions < 0))
+    return pa.table(columns)
+
+
+def _column(name: str, values: list[Any]) -> pa.Array:
+    kinds = set(map(type, values))
+    if kinds & {list, dict}:
+        raise LimitError("nesting", f"{name:.60}: give a number or text, not a list or object; {FLAT_ROWS}")
+    if name in (SERVER, POOL, ZONE):
+        return pa.array([v if isinstance(v, str) else json.dumps(v, default=int) for v in values])
+    others = {kind for kind in kinds if issubclass(kind, str | datetime)}
+    if others == kinds and len({issubclass(kind, str) for kind in kinds}) == 1:
+        return pa.array(values)
+    if not others:
+        return pa.array(np.array(values, np.float64))
+    if name != TIMESTAMP:
+        other = next(value for value in values if type(value) in others)
+        raise InputError(f"{name:.60}: give a number in every row, not {other!r:.60}")
+    times = np.empty(len(values), np.int64)
+    for kind in kinds:
+        rows = [row for row, value in enumerate(values) if type(value) is kind]
+        times[rows] = row_times(_column(name, [values[row] for row in rows]))
+    return pa.array(times, UTC_TIME)
+
+
+def batch_from_rows(rows: pa.Table, settings: Settings, now: Ints | int | None = None) -> Batch:
     """Each numeric cell as a sample. Rows with no timestamp get `now`, or are refused without it."""
     columns = dict(zip(rows.column_names, rows.columns, strict=True))
     if len(columns) < rows.num_columns:
@@ -68,7 +136,7 @@ def batch_from_rows(rows: pa.Table, settings: Settings, now: int | None = None) 
     )
 
 
-def row_times(column: pa.Array | pa.ChunkedArray, now: int | None = None) -> Ints:
+def row_times(column: pa.Array | pa.ChunkedArray, now: Ints | int | None = None) -> Ints:
     """The time of each row, from timestamps, Unix seconds or RFC 3339 text."""
     advice = "give Unix seconds, or RFC 3339 as in 2026-03-01T18:00:00Z"
     if column.null_count:
@@ -100,13 +168,19 @@ def _label(columns: Columns, name: str) -> pa.DictionaryArray | None:
     if name not in columns:
         return None
     try:
-        text = as_type(columns[name], pa.string())
+        text = as_type(_decoded(columns[name]), pa.string())
     except pa.ArrowException:
         raise InputError(f"{name}: give text, not {columns[name].type}") from None
     names = as_names(text, len(text))
     if "" in names.dictionary.to_pylist():
         return as_names(pc.if_else(pc.equal(text, ""), None, text), len(text))
     return names
+
+
+def _decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Arrow cannot cast a dictionary of string views, as Polars gives, straight to text."""
+    is_coded = pa.types.is_dictionary(column.type)
+    return column.cast(pa.dictionary(column.type.index_type, pa.string())) if is_coded else column
 
 
 def _pools(columns: Columns, pool_by: tuple[str, ...]) -> pa.DictionaryArray | None:

@@ -1,15 +1,16 @@
-"""The rolling buffer. Samples stay raw, as Arrow batches, until their step folds into cells."""
+"""The rolling buffer. Samples stay raw, in Arrow batches, until their step closes and becomes cells."""
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from loadsel.arrays import Floats, Ints, Mask, State, is_among
+from loadsel.arrays import Ints, Mask, State, is_among
 from loadsel.settings import Settings
 from loadsel.telemetry.backfill import PartialSteps, cell_keys
 from loadsel.telemetry.batch import FACTS, Batch
-from loadsel.telemetry.blocks import Block, sheets_from_cells
+from loadsel.telemetry.blocks import Block, blocks_from_cells
 from loadsel.telemetry.demand import PoolTotals
 from loadsel.telemetry.downsample import (
     BUSIEST_ZONE,
@@ -19,20 +20,38 @@ from loadsel.telemetry.downsample import (
     counters_to_rates,
     merge_zones,
 )
+from loadsel.telemetry.history import History
 from loadsel.telemetry.latest import Latest
-from loadsel.telemetry.metric_names import LOAD, QUEUE, Roles, is_derived
+from loadsel.telemetry.metric_names import LOAD, QUEUE, REJECTED_LOAD, Roles
 from loadsel.telemetry.open_samples import OpenSamples, Samples, in_groups
-from loadsel.telemetry.outliers import REJECTED_LOAD, OutlierFilter
+from loadsel.telemetry.outliers import OutlierFilter
 from loadsel.telemetry.ring_buffer import MetricMatrices
 from loadsel.telemetry.series_index import NEVER, SeriesIndex, SymbolTable
 from loadsel.times import DAY, HOUR, WEEK, step_of
 
 MAX_VALUE = 1e18  # above any real byte counter, and safe to square in float64
-LOOKAHEAD = 64  # steps that a replay may fold beyond the origin it is forecasting from
+LOOKAHEAD = 64  # steps that a replay may close beyond the origin it is forecasting from
+MAX_BACKLOG = 1 << 21  # samples of a backfill that may wait for the next cycle
 _FEW_METRICS, _FEW_ZONES = 100, 1000  # with no more than these, looking for unused names is not worth it
 
 
+class Usage(NamedTuple):
+    accepted: int  # samples
+    skipped: dict[str, int]  # by reason
+    open_samples: int
+    servers: int
+    newest: int  # the last closed step
+    load_depth: int  # the steps that fit in memory
+    signal_depth: int
+    retained: int  # the steps that `retention` asks for
+
+
 class TelemetryStore:
+    """Holds the open steps as Arrow batches, and the closed ones as matrices, within `memory_mb`.
+
+    A repeated sample counts once, and a late one never changes a cell that is filled.
+    """
+
     def __init__(self, settings: Settings, watched: Sequence[str] = ()) -> None:
         """`watched` names the metrics, besides load, whose latest readings and peaks are needed."""
         self.settings, self.watched = settings, {LOAD, *watched}
@@ -41,9 +60,10 @@ class TelemetryStore:
         depth = step_of(settings.retention, settings.step) + LOOKAHEAD
         self.matrices = MetricMatrices(depth, deep={LOAD, QUEUE}, budget=settings.memory_mb << 20)
         self.latest = Latest([LOAD, QUEUE, *FACTS, *watched], self.metrics)
-        self.totals = PoolTotals(settings, self.index, self.matrices, self.demand)
+        self.history = History(settings, self.index, self.latest, self.zones, self.matrices)
+        self.totals = PoolTotals(self.history, self.matrices)
         self.open_samples = OpenSamples()
-        self.changes: list[Block] | None = None  # if a list, each fold adds the cells that it wrote
+        self.unsaved: list[Block] | None = None  # if a list, it gains all cells that are written
         self.accepted = 0
         self.skipped: Counter[str] = Counter()  # samples, by reason
         self._counters = Samples.joined([])
@@ -51,21 +71,17 @@ class TelemetryStore:
         self._roles = Roles(settings, self.index, self.metrics)
         self._outliers = OutlierFilter(settings, self.index, self.latest)
         self._zone_codes = [self.metrics.code(name) for name in (LOAD, BUSIEST_ZONE, CROWDING)]
-        self._lasting_codes = {*self.metrics.known.values()}
+        self._lasting_codes = {*self.metrics.codes.values()}
         self._patience = max(HOUR, 6 * settings.step)
-        self._changed: int | None = None  # the earliest step whose load changed since `downsample` last said
+        self._changed: int | None = None  # the earliest step whose load changed since `close_steps` last said
         self._resumed = False
 
-    @property
-    def signals(self) -> list[str]:
-        """The metrics, besides load, that a forecast may use."""
-        return [
-            name
-            for name in self.matrices.metrics
-            if not is_derived(name) and name not in (*FACTS, REJECTED_LOAD)
-        ]
+    def usage(self) -> Usage:
+        counts = self.accepted, dict(self.skipped), self.open_samples.size, len(self.index.servers)
+        depths = self.matrices.depth, self.matrices.shallow_depth, self.matrices.full_depth
+        return Usage(*counts, self.history.newest, *depths)
 
-    def add(self, batch: Batch) -> None:
+    def append(self, batch: Batch) -> None:
         sizes = np.abs(np.asarray(batch["value"]))
         if not sizes.max(initial=0) <= MAX_VALUE:  # NaN fails this too
             batch = batch.filter(sizes <= MAX_VALUE)
@@ -75,9 +91,9 @@ class TelemetryStore:
         pools = len(self.index.pools)
         slots = self.index.register(batch)
         samples = Samples(
-            self._roles.given(self.metrics.codes(batch["metric"]), slots),
+            self._roles.given(self.metrics.encode(batch["metric"]), slots),
             slots.astype(np.int32),
-            self.zones.codes(batch["zone"]),
+            self.zones.encode(batch["zone"]),
             *(np.asarray(batch[name]) for name in ("time", "value", "kind")),
         )
         samples = self._accepted(samples)
@@ -94,7 +110,7 @@ class TelemetryStore:
                 [*self.index.pools.values()][pools:], self.matrices.oldest, self.matrices.newest + 1
             )
 
-    def downsample(self, step: int) -> int | None:
+    def close_steps(self, step: int) -> int | None:
         """Close every step up to `step`. Gives the earliest one whose load changed, if any did."""
         # After a restart, senders still hold the rest of the steps that were open.
         closed = step if self._resumed else self.matrices.newest
@@ -103,26 +119,25 @@ class TelemetryStore:
         changed, self._changed, self._resumed = self._changed, None, False
         return changed
 
-    def downsample_late(self) -> None:
-        """Fold the samples of steps that are closed already. The next `downsample` reports the change."""
-        if self.matrices.newest is not None:
-            self._downsample_waiting(self.matrices.newest)
+    def advance_latest(self, now: int) -> None:
+        self.latest.advance(now, len(self.index))
+
+    def downsample_backlog(self, most: int = MAX_BACKLOG) -> bool:
+        """Take in the samples of closed steps, if they are over `most`. `close_steps` reports the change."""
+        newest, waiting = self.matrices.newest, self.open_samples
+        if newest is None or waiting.size <= most or waiting.size_until(newest * self.settings.step) <= most:
+            return False
+        self._downsample_waiting(newest)
+        return True
 
     def preview(self) -> list[Block]:
-        """Fold what is late, and give the cells that the open steps would have if they closed now."""
-        self.downsample_late()
+        """Take in what is late, and give the cells that the open steps would have if they closed now."""
+        self.downsample_backlog(-1)
         rates = (
             counters_to_rates(samples, self._counters)[0] for samples in in_groups(self.open_samples.parts)
         )
         matrices = [cells for samples in rates for cells in self._cells(samples.in_order())]
-        return list(sheets_from_cells(matrices, self.index, self.settings))
-
-    def demand(self, slots: Ints, steps: Ints) -> Floats:
-        """Load and the queue behind it, since a full server hides what players want."""
-        load = self.matrices.read(LOAD, slots, steps)
-        if QUEUE in self.matrices:
-            load += np.nan_to_num(self.matrices.read(QUEUE, slots, steps))
-        return load
+        return list(blocks_from_cells(matrices, self.index, self.settings))
 
     def forget_departed(self, now: int) -> Ints:
         """Free the slots of servers that are long gone, and say which they were."""
@@ -138,7 +153,7 @@ class TelemetryStore:
             self._outliers.clear(gone)
             self._counters = self._counters.without(gone)
         self._partial_steps.expire(now, gone)
-        if len(self.metrics.known) > _FEW_METRICS or len(self.zones.known) > _FEW_ZONES:
+        if len(self.metrics.codes) > _FEW_METRICS or len(self.zones.codes) > _FEW_ZONES:
             self._forget_names(now)
         return gone
 
@@ -158,7 +173,7 @@ class TelemetryStore:
             self.index.kept_until[:] = now + self._patience
 
     def state(self) -> State:
-        """All but the folded cells, which leave through `changes`."""
+        """All but the closed steps, which leave through `unsaved`."""
         return {
             "newest": (self.matrices.newest or 0) * self.settings.step,
             "settled": max(0, self.totals.settled) * self.settings.step,
@@ -175,7 +190,7 @@ class TelemetryStore:
         }
 
     def restore(self, state: State) -> None:
-        """Take up a state in a new buffer. Its settings may call other metrics load and queue."""
+        """Take up a state in a new store. Its settings may call other metrics load and queue."""
         self.index.restore(state["roster"])
         self.matrices.expect(state.get("widths", {}))
         self.matrices.newest, self.totals.settled = (
@@ -213,7 +228,7 @@ class TelemetryStore:
         return samples
 
     def _downsample_waiting(self, closed: int) -> None:
-        """Fold the samples up to the newest step. Those up to `closed` are a backfill."""
+        """Downsample the samples up to the newest step. Those up to `closed` are a backfill."""
         assert self.matrices.newest is not None
         self.matrices.reserve(max(1, len(self.index)), {LOAD})
         written: list[Cells] = []
@@ -228,8 +243,8 @@ class TelemetryStore:
         written += self.totals.update(changed)
         if changed:
             self._changed = changed[0] if self._changed is None else min(self._changed, changed[0])
-        if self.changes is not None:
-            self.changes += sheets_from_cells(written, self.index, self.settings)
+        if self.unsaved is not None:
+            self.unsaved += blocks_from_cells(written, self.index, self.settings)
 
     def _backfill(self, samples: Samples, closed: int) -> list[Cells]:
         now = (self.matrices.newest or 0) * self.settings.step
@@ -238,11 +253,10 @@ class TelemetryStore:
         if late := [cells.rows(cells.steps <= closed) for cells in written if cells.samples.any()]:
             self._partial_steps.note(samples, late, now)
             slots = np.flatnonzero(np.bincount(np.concatenate([cells.slots for cells in late])))
-            sessions = [
-                s for name, s in self.index.pools.items() if self.settings.pool(name).kind == "session"
-            ]
-            pools = self.index.pool_of[slots]
-            self.index.kept_until[np.where(np.isin(pools, sessions), pools, slots)] = now + self._patience
+            owners = np.where(
+                self.index.counts_sessions(self.settings)[slots], self.index.pool_of[slots], slots
+            )
+            self.index.kept_until[owners] = now + self._patience
         return written
 
     def _cells(self, ordered: Samples) -> list[Cells]:

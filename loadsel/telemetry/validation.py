@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from loadsel.arrays import Mask
-from loadsel.errors import LimitError, TooLargeError
+from loadsel.errors import InputError, LimitError, TooLargeError
+from loadsel.settings import Settings
 from loadsel.telemetry.batch import FACTS, Batch, name_codes, trimmed
 from loadsel.telemetry.metric_names import is_derived
 from loadsel.telemetry.ring_buffer import CELL_BYTES, MIN_DEPTH
@@ -30,12 +31,24 @@ _RESERVED = (TIMESTAMP, SERVER, POOL, ZONE)  # a trace's own columns
 class Violation(NamedTuple):
     reason: str
     message: str
-    samples: Mask
+    samples: int
 
-    def error(self, refused: int, stored: int) -> LimitError:
-        return LimitError(
-            self.reason, f"{self.message} ({refused:,} samples refused, {stored:,} stored)", refused
-        )
+
+_Found = tuple[str, str, Mask]  # a reason, a message, and the samples past the limit
+
+
+def limit_error(violations: list[Violation], stored: int) -> LimitError:
+    (reason, message, _), refused = violations[0], sum(each.samples for each in violations)
+    return LimitError(reason, f"{message} ({refused:,} samples refused, {stored:,} stored)", refused)
+
+
+def check_metrics(metrics: Collection[str], settings: Settings, with_limits: bool = True) -> None:
+    """A whole trace must have the metrics that the settings name."""
+    found = ", ".join(sorted(metrics)[:12]) or "no readings at all"
+    if not any(pool.load in metrics for pool in settings.every_pool):
+        raise InputError(f"load: the trace has no readings of {settings.load!r}; it has {found}")
+    for metric in {m for pool in settings.every_pool for m in pool.limits if with_limits} - set(metrics):
+        raise InputError(f"limit: the trace has no readings of {metric!r}; it has {found}")
 
 
 def check_body_size(size: int) -> None:
@@ -50,34 +63,29 @@ def check_table_size(rows: int, columns: int) -> None:
         raise TooLargeError(f"body: the limit on rows times fields is {MAX_CELLS:,}; send it in parts")
 
 
-def validate(batch: Batch, buffer: TelemetryStore, now: int) -> tuple[Batch, list[Violation]]:
-    """The samples within every limit, and the breaches by the rest. A sample is in one breach at most."""
-    violations, refused = [], np.zeros(batch.num_rows, bool)
-    checks: list[Callable[[Batch, TelemetryStore], Iterator[Violation]]] = [
-        partial(_time_violations, now=now)
-    ]
-    if not _has_only_known_names(batch, buffer):
+def validate(batch: Batch, store: TelemetryStore, now: int) -> tuple[Batch, list[Violation]]:
+    """The samples within every limit, and the violations by the rest. A sample is in one at most."""
+    violations = []
+    checks: list[Callable[[Batch, TelemetryStore], Iterator[_Found]]] = [partial(_time_violations, now=now)]
+    if not _has_only_known_names(batch, store):
         batch, checks = trimmed(batch), [*checks, _name_violations, _count_violations]
     for check in checks:
-        if found := list(check(batch, buffer)):
-            rows = np.flatnonzero(~refused)
-            for violation in found:
-                samples = np.zeros_like(refused)
-                samples[rows] = violation.samples
-                violations.append(violation._replace(samples=samples & ~refused))
-                refused |= samples
-            batch = trimmed(batch.filter(~refused[rows]))
-    return batch, violations
+        refused = np.zeros(batch.num_rows, bool)
+        for reason, message, samples in check(batch, store):
+            violations.append(Violation(reason, message, int(np.count_nonzero(samples & ~refused))))
+            refused |= samples
+        batch = trimmed(batch.filter(~refused)) if refused.any() else batch
+    return batch, [violation for violation in violations if violation.samples]
 
 
-def _has_only_known_names(batch: Batch, buffer: TelemetryStore) -> bool:
+def _has_only_known_names(batch: Batch, store: TelemetryStore) -> bool:
     """Those are within the limits already, but for the metrics that the buffer derives."""
-    index = buffer.index
+    index = store.index
     known = {
         SERVER: index.servers,
         POOL: index.pools,
-        ZONE: buffer.zones.known,
-        METRIC: buffer.metrics.known,
+        ZONE: store.zones.codes,
+        METRIC: store.metrics.codes,
     }
     names = {field: batch[field].dictionary.to_pylist() for field in known}
     is_known = all(all(map(known[field].__contains__, names[field])) for field in known)
@@ -88,39 +96,39 @@ def _is_reserved(metric: str) -> bool:
     return is_derived(metric) or metric in _RESERVED
 
 
-def _time_violations(batch: Batch, buffer: TelemetryStore, now: int) -> Iterator[Violation]:
-    settings, times = buffer.settings, np.asarray(batch["time"])
+def _time_violations(batch: Batch, store: TelemetryStore, now: int) -> Iterator[_Found]:
+    settings, times = store.settings, np.asarray(batch["time"])
     if (ahead := times > now + CLOCK_SKEW).any():
         problem = f"over {format_duration(CLOCK_SKEW)} in the future; check the sender's clock and unit"
-        yield Violation("future", f"{TIMESTAMP}: {problem}", ahead)
-    if (old := times <= now - buffer.matrices.full_depth * settings.step).any():
+        yield "future", f"{TIMESTAMP}: {problem}", ahead
+    if (old := times <= now - store.matrices.full_depth * settings.step).any():
         problem = (
             f"older than the {format_duration(settings.retention)} kept; raise --retention, or use replay"
         )
-        yield Violation("too_old", f"{TIMESTAMP}: {problem}", old)
+        yield "too_old", f"{TIMESTAMP}: {problem}", old
 
 
-def _name_violations(batch: Batch, buffer: TelemetryStore) -> Iterator[Violation]:
+def _name_violations(batch: Batch, store: TelemetryStore) -> Iterator[_Found]:
     for field in (SERVER, METRIC, POOL, ZONE):
         names = batch[field].dictionary
         if len(names) and (long := np.asarray(pc.binary_length(names)) > MAX_NAME_BYTES).any():
             problem = f"{names[long.argmax()].as_py()[:40]!r}... is over {MAX_NAME_BYTES} bytes; shorten it"
-            yield Violation("name_length", f"{field}: {problem}", _having(batch[field], long))
+            yield "name_length", f"{field}: {problem}", _having(batch[field], long)
     names = batch[METRIC].dictionary.to_pylist()
     if (reserved := np.array([*map(_is_reserved, names)], bool)).any():
         problem = f"{names[reserved.argmax()][:40]!r} is a name that loadsel uses; rename it"
-        yield Violation("reserved_name", f"{METRIC}: {problem}", _having(batch[METRIC], reserved))
+        yield "reserved_name", f"{METRIC}: {problem}", _having(batch[METRIC], reserved)
 
 
-def _count_violations(batch: Batch, buffer: TelemetryStore) -> Iterator[Violation]:
+def _count_violations(batch: Batch, store: TelemetryStore) -> Iterator[_Found]:
     """New names that would pass a limit are all refused, so that a flood leaves room for real ones.
 
     Load is taken from every known server whatever else happens.
     """
-    index, settings = buffer.index, buffer.settings
+    index, settings = store.index, store.settings
     series = (settings.memory_mb << 20) // (CELL_BYTES * MIN_DEPTH)
     needed = {*FACTS, *(name for pool in settings.every_pool for name in (pool.load, pool.queue) if name)}
-    metrics = buffer.metrics.known.keys() | needed
+    metrics = store.metrics.codes.keys() | needed
     servers = len(index.servers)
     affordable = min(MAX_SERVERS, series // len(metrics))
     if (new := _excess(batch[SERVER], index.servers, affordable)) is not None:
@@ -130,7 +138,7 @@ def _count_violations(batch: Batch, buffer: TelemetryStore) -> Iterator[Violatio
     limits: list[tuple[str, Collection[str], int, int]] = [
         (METRIC, metrics, min(MAX_METRICS, series // max(1, servers)), MAX_METRICS),
         (POOL, index.pools, MAX_POOLS, MAX_POOLS),
-        (ZONE, buffer.zones.known, MAX_ZONES, MAX_ZONES),
+        (ZONE, store.zones.codes, MAX_ZONES, MAX_ZONES),
     ]
     for field, known, limit, fixed in limits:
         if (new := _excess(batch[field], known, limit)) is not None:
@@ -145,9 +153,9 @@ def _excess(column: pa.DictionaryArray, known: Collection[str], limit: int) -> M
     return _having(column, is_new) if is_new.any() and len(known) + is_new.sum() > limit else None
 
 
-def _too_many(field: str, limit: int, fixed: int, samples: Mask) -> Violation:
+def _too_many(field: str, limit: int, fixed: int, samples: Mask) -> _Found:
     fix = "send fewer" if limit == fixed else "send fewer servers or metrics, or raise --memory-mb"
-    return Violation(f"{field}s", f"{field}: the new ones would make over {limit:,} {field}s; {fix}", samples)
+    return (f"{field}s", f"{field}: the new ones would make over {limit:,} {field}s; {fix}", samples)
 
 
 def _having(column: pa.DictionaryArray, names: Mask) -> Mask:

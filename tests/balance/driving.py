@@ -27,14 +27,13 @@ class Game:
                 self.say("players", **loads)
             self.now += MINUTE
             self.snapshot = self.advisor.cycle(self.now + self.advisor.grace)
-            [pool], [plan] = self.advisor.planner.pools, self.snapshot.plans
+            [pool], [plan] = self.advisor._planner.pools, self.snapshot.plans
             assert faults(pool, plan, self.plans) == []
             self.plans.append(plan)
         return plan
 
     def control(self, **changes):
-        planner = self.advisor.planner
-        planner.controls = replace(planner.controls, **changes)
+        self.advisor.controls = replace(self.advisor.controls, **changes)
 
 
 def weights(plan):

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from loadsel.advisor import Advisor
-from loadsel.times import DAY
+from loadsel.balance.admission import Admission
+from loadsel.times import DAY, MINUTE
 from tests.balance.driving import Game, moves, notes, weights
 
 
@@ -21,6 +22,27 @@ def test_equally_full_servers_share_logins_by_capacity():
     game = Game()
     game.say("capacity", a=300)
     assert weights(game.play(a=150, b=50)) == pytest.approx({"a": 0.75, "b": 0.25}, abs=0.01)
+
+
+def weights_after(before, growth):
+    """Of two servers that have 50 players now, and had these at earlier minutes."""
+    game, admission = Game(), Admission(MINUTE)
+    for a, b in [*before, (50, 50)]:
+        game.play(a=a, b=b)
+        shares = admission.weights(
+            game.now, game.advisor._planner.pools[0], np.zeros(2, bool), np.array(growth)
+        )
+    return shares
+
+
+@pytest.mark.parametrize(
+    ("before", "growth"),
+    [([(20 + n, 50) for n in range(30)], [0.0, 0]), ([(10, 50), (50, 50)] * 5, [0.0, 0]), ([], [20.0, 0])],
+    ids=["players pick it", "it has surges", "it is forecast to grow"],
+)
+def test_room_is_left_on_a_server_that_fills_by_itself(before, growth):
+    assert weights_after([(50, 50)] * 30, [0.0, 0]) == pytest.approx([0.5, 0.5])
+    assert weights_after(before, growth)[0] < 0.49
 
 
 def test_a_silent_server_gets_nobody_and_blocks_nothing():
@@ -100,11 +122,11 @@ def test_a_restart_keeps_ids_controls_and_the_log():
     game = Game(moves=True, min_servers=5)
     game.control(pins=frozenset({"c"}))
     before, log = game.play(a=120, b=10, c=10), game.snapshot.decisions
-    state = game.advisor.planner.state()
+    state = game.advisor._planner.state()
     stored = json.loads(json.dumps(state, default=np.ndarray.tolist, allow_nan=False))
     stored["sizers"]["0"]["margin"] = state["sizers"]["0"]["margin"]
     game.advisor = Advisor(game.advisor.settings)
-    game.advisor.planner.restore(stored)
+    game.advisor._planner.restore(stored)
     after = game.play(c=10, b=10, a=120)
     assert [action.id for action in after.actions] == [action.id for action in before.actions]
     assert (game.snapshot.decisions, game.snapshot.controls.pins) == (log, {"c"})
@@ -114,7 +136,7 @@ def test_advice_from_a_clock_that_ran_ahead_holds_nothing_up():
     ahead, game = Game(moves=True), Game(moves=True)
     ahead.now += 365 * DAY
     ahead.play(a=10, b=120)
-    game.advisor.planner.restore(ahead.advisor.planner.state())
+    game.advisor._planner.restore(ahead.advisor._planner.state())
     assert [move.issued < ahead.now for move in game.play(a=120, b=10).moves] == [True]
 
 

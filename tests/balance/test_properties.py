@@ -56,7 +56,7 @@ def test_the_checker_catches_a_damaged_move(damage, fault):
     game = Game(moves=True)
     plan = game.play(a=110, b=10)
     damaged = replace(plan, actions=[plan.moves[0]._replace(**damage)])
-    assert fault in faults(game.advisor.planner.pools[0], damaged)
+    assert fault in faults(game.advisor._planner.pools[0], damaged)
 
 
 @given(SEEDS)

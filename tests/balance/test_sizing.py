@@ -143,7 +143,7 @@ def test_the_margin_delivers_the_shortage_that_was_asked_for(shortage):
 def test_a_restart_does_not_cut_the_wait_short():
     before, after = Game(totals=True), Game(totals=True)
     before.play(20, all=950)
-    after.advisor.planner.restore(before.advisor.planner.state())
+    after.advisor._planner.restore(before.advisor._planner.state())
     after.now = before.now
     assert [after.play(minutes, all=450).desired for minutes in (5, 20)] == [10, 5]
 

@@ -50,7 +50,7 @@ def test_the_head_count_of_a_breach_is_learned_and_then_advises():
         plan = game.play(a=players, b=80)
     assert plan.limits.tolist() == [400, 400]
     assert plan.admission.tolist() == [0, 1]
-    assert game.advisor.planner.state()["head_counts"] == {"learned": [["a", 400]]}
+    assert game.advisor._planner.state()["head_counts"] == {"learned": [["a", 400]]}
 
 
 @pytest.mark.parametrize("rate", [0.03, 0.6])

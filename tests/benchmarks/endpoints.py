@@ -2,7 +2,7 @@
 
 Servers have 8 metrics and three days of load. A reader's first answer after a cycle is timed apart from its
 later ones, since pages are made once. Each receiver then gets the fleet's reports twice over: in large
-requests, and in one request for each server from many senders at once.
+requests, and in one request for each server, evenly spaced as those of 10,000 servers would be.
 """
 
 import asyncio
@@ -29,6 +29,7 @@ from tests.support import arrow_stream, eventually
 
 METRICS = ["players", "tick_ms", "cpu", "memory", "entities", "chunks", "joins", "packets"]
 SERVERS_A_REQUEST, SENDERS, MIN_REPORTS = 250, 64, 2000
+APART = 15 / 10_000  # seconds
 READS = [
     "/healthz",
     "/metrics",
@@ -97,15 +98,17 @@ def time_reads(server):
         yield path, first, min(later)
 
 
-async def send(server, path, headers, bodies, senders):
+async def send(server, path, headers, bodies, senders, apart=0):
     async with aiohttp.ClientSession(f"http://127.0.0.1:{server.port}", headers=headers) as session:
+        began = time.monotonic()
 
-        async def send_each(own):
-            for body in own:
-                async with session.post(path, data=body) as response:
+        async def send_each(first):
+            for number in range(first, len(bodies), senders):
+                await asyncio.sleep(began + number * apart - time.monotonic())
+                async with session.post(path, data=bodies[number]) as response:
                     assert response.ok, await response.text()
 
-        await asyncio.gather(*(send_each(bodies[first::senders]) for first in range(senders)))
+        await asyncio.gather(*map(send_each, range(senders)))
 
 
 def time_writes(server, labels, chance):
@@ -125,10 +128,10 @@ def time_writes(server, labels, chance):
 
         asyncio.run(send(server, path, headers, report(SERVERS_A_REQUEST), 1))
         rounds, costs = -(-MIN_REPORTS // len(labels)), []
-        for size, senders in ((SERVERS_A_REQUEST, 1), (1, min(SENDERS, len(labels)))):
+        for size, *pace in ((SERVERS_A_REQUEST, 1), (1, SENDERS, APART)):
             bodies = [body for _ in range(rounds) for body in report(size)]
             before = server.cpu_seconds(own=True)
-            asyncio.run(send(server, path, headers, bodies, senders))
+            asyncio.run(send(server, path, headers, bodies, *pace))
             costs.append(1000 * (server.cpu_seconds(own=True) - before) / (rounds * len(labels)))
         yield name, *costs
 

@@ -101,6 +101,11 @@ def measure(size, scratch):
             for body in bodies:
                 server.request("/v1/samples", body)
             os.pwrite(hand.fileno(), struct.pack("<q", at), 0)
+            with (
+                server.connect() as connection
+            ):  # the schedule keeps real time, so a control sets off the cycle
+                connection.request("DELETE", "/v1/controls/pause")
+                assert connection.getresponse().status == 200
             eventually(lambda: cycled[-1] >= at // SECOND)
 
         with ThreadPoolExecutor() as clients, ExitStack() as stack:

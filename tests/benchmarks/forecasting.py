@@ -47,13 +47,13 @@ def ours(load):
     advisor, first = Advisor(config), MONDAY // STEP
     for number, history in enumerate(load[:, :HISTORY]):
         advisor.ingest(series(history, STEP, f"s{number}"))
-    list(advisor.advance(first + HISTORY))
+    list(advisor._advance(first + HISTORY, sparingly=False))
     refitting, model = cpu_seconds(lambda: refit(advisor.refit_job()))
-    advisor.forecaster.adopt(model)
+    advisor._forecaster.adopt(model)
 
     def cycle(rows, step):
         advisor.ingest(batch_from_rows(rows, config))
-        return list(advisor.advance(first + step + 1))
+        return list(advisor._advance(first + step + 1, sparingly=False))
 
     cycles = []
     for step in range(HISTORY, HISTORY + CYCLES):

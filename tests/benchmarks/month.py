@@ -52,8 +52,8 @@ async def month(name, folder):
             if (day := (until - MONDAY) / DAY) in DAYS:
                 disk = sum(path.stat().st_size for path in folder.rglob("*")) / 2**20
                 series, known = (
-                    service.pages.metrics.count(b"\nloadsel_"),
-                    len(service.advisor.buffer.index.servers),
+                    service.responses.metrics.count(b"\nloadsel_"),
+                    len(service.advisor._store.index.servers),
                 )
                 print(
                     f"{name:20}{day:4.0f}{mebibytes(os.getpid()):12.0f}{disk:10.1f}{series:8}{known:9}",

@@ -30,11 +30,11 @@ def with_loadsel(load, pools):
             make_batch(server=names, pool=pool, metric="players", time=MONDAY + minute * MINUTE, value=load)
         )
     now = MONDAY + 2 * MINUTE
-    *_, forecasts = advisor.advance(now // MINUTE)
+    *_, forecasts = advisor._advance(now // MINUTE, sparingly=False)
     start = time.process_time()
-    plans = advisor.plan(now, forecasts)
+    plans = advisor._plan(now, forecasts)
     spent = time.process_time() - start
-    assert not any(map(faults, advisor.planner.pools, plans))
+    assert not any(map(faults, advisor._planner.pools, plans))
     return spent, sum(move.amount for plan in plans for move in plan.moves)
 
 

@@ -45,16 +45,22 @@ def run(rows, config):
     day = DAY // config.step
     start = rows.timestamp.min().value // 10**6 // config.step + GIVEN_DAYS * day
     advisor.ingest(batch_from_rows(pa.table(rows.reset_index(drop=True)), config))
-    list(advisor.advance(start))
+    list(advisor._advance(start, sparingly=False))
     made, spent = [], {"forecast": 0.0, "refit": 0.0}
     for first in range(start, start + RUN_DAYS * day, day):
         began = time.process_time()
-        advisor.forecaster.adopt(refit(advisor.forecaster.prepare_refit()))
+        advisor._forecaster.adopt(refit(advisor._forecaster.prepare_refit()))
         spent["refit"] += time.process_time() - began
         began = time.process_time()
-        made += [o.servers for last in range(first + 48, first + day + 1, 48) for o in advisor.advance(last)]
+        made += [
+            o.servers
+            for last in range(first + 48, first + day + 1, 48)
+            for o in advisor._advance(last, sparingly=False)
+        ]
         spent["forecast"] += time.process_time() - began
-    actual = [advisor.buffer.demand(f.slots, np.array(f.origin // config.step + horizon)) for f in made]
+    actual = [
+        advisor._store.history.demand(f.slots, np.array(f.origin // config.step + horizon)) for f in made
+    ]
     errors = np.array(
         [
             np.concatenate([abs(a - pick(f)) for a, f in zip(actual, made, strict=True)])
@@ -62,7 +68,7 @@ def run(rows, config):
         ]
     )
     error, last_value_error = errors[:, ~np.isnan(errors).any(axis=0)].mean(axis=1)
-    model = advisor.forecaster.model
+    model = advisor._forecaster.model
     ranked = [kept.metric for kept in model.features]
     return {
         "error / last value's": error / last_value_error,

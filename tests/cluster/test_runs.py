@@ -14,12 +14,11 @@ from click.testing import CliRunner
 from distributed import LocalCluster
 
 from loadsel.errors import InputError
-from loadsel.replay.backtest import pool_traces
+from loadsel.replay.traces import pool_traces
 from loadsel.simulation import SimulatedFleet
 from loadsel.telemetry.batch import make_batch
 from loadsel.times import HOUR, MINUTE
-from loadsel_daemon.cli import _cluster as cluster
-from loadsel_daemon.cli import loadsel
+from loadsel_daemon.cli import _cluster, loadsel
 from loadsel_daemon.cli._replays import plan_runs
 from tests.support import MONDAY, settings
 
@@ -145,13 +144,13 @@ def test_without_dask_the_error_names_the_extra(replayed, monkeypatch):
 
 
 def test_a_missing_scheduler_is_one_line(replayed, monkeypatch):
-    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr(_cluster, "CONNECT_SECONDS", 0.3)
     with socket.socket() as unheard, pytest.raises(InputError, match="no Dask scheduler answers"):
         unheard.bind(("127.0.0.1", 0))
         replayed("--cluster", f"127.0.0.1:{unheard.getsockname()[1]}")
 
 
 def test_a_worker_with_other_libraries_is_refused(replayed, address, monkeypatch):
-    monkeypatch.setitem(cluster.installation(), "numpy", "0.1")
+    monkeypatch.setitem(_cluster.installation(), "numpy", "0.1")
     with pytest.raises(InputError, match=r"a worker has numpy .*, not 0\.1"):
         replayed("--cluster", address)

@@ -10,7 +10,6 @@ from loadsel.replay.driver import replay
 from loadsel.simulation import SimulatedFleet
 from loadsel.telemetry.rows import batch_from_rows
 from loadsel.times import HOUR, MINUTE
-from loadsel_adapters.push.rows import ARROW_STREAM
 from loadsel_daemon.config import Config
 from loadsel_daemon.http.app import build_app
 from loadsel_daemon.service import Service
@@ -43,7 +42,10 @@ async def history(client):
     [
         (b'[{"server": "a", "players": 3}, {"server": "b", "players": 4.5}]', "application/json"),
         (b'{"server": "a", "players": 3}\r\n{"server": "b", "players": 4.5}', "text/plain"),
-        (arrow_stream(pa.table({"server": ["a", "b"], "players": [3, 4.5]})), ARROW_STREAM),
+        (
+            arrow_stream(pa.table({"server": ["a", "b"], "players": [3, 4.5]})),
+            "application/vnd.apache.arrow.stream",
+        ),
     ],
 )
 async def test_each_body_format_is_stored(client, body, content_type):
@@ -77,7 +79,9 @@ async def test_the_daemon_and_the_replay_give_the_same_forecasts(service, client
         pushed.append(fleet.run(step_end, 2 * MINUTE))
         service.clock.now = step_end + MINUTE
         await client.post(
-            "/v1/samples", data=arrow_stream(pushed[-1]), headers={"Content-Type": ARROW_STREAM}
+            "/v1/samples",
+            data=arrow_stream(pushed[-1]),
+            headers={"Content-Type": "application/vnd.apache.arrow.stream"},
         )
         await service.cycle()
         heard = pc.unique(pushed[-1]["server"]).to_pylist()

@@ -3,7 +3,6 @@ import subprocess
 import pandas as pd
 import pyarrow as pa
 
-from loadsel_adapters.push.rows import ARROW_STREAM
 from tests.support import arrow_stream, eventually
 
 ADVICE = (
@@ -37,6 +36,11 @@ def test_two_weeks_of_real_load_give_advice(start_daemon, program, real_data):
     rows["timestamp"] += pd.Timestamp.now("UTC") - rows.timestamp.max()
     daemon = start_daemon("run", "--load", "players", "--step", "10m", "--horizon", "20m", "--capacity", 300)
     assert (
-        daemon.post("/v1/samples", arrow_stream(pa.table(rows.reset_index(drop=True))), ARROW_STREAM) == 204
+        daemon.post(
+            "/v1/samples",
+            arrow_stream(pa.table(rows.reset_index(drop=True))),
+            "application/vnd.apache.arrow.stream",
+        )
+        == 204
     )
     check_with_promtool(program, daemon.metrics_with(*ADVICE))

@@ -1,7 +1,7 @@
 import asyncio
 import socket
 import sys
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from urllib.parse import urlsplit
 
 import apscheduler.schedulers.base
@@ -9,9 +9,7 @@ import pytest
 
 from loadsel.forecast.model import Model
 from loadsel.times import SECOND
-from loadsel_daemon import process as serving
-from loadsel_daemon import schedule as ticker
-from loadsel_daemon import service, worker
+from loadsel_daemon import process, schedule, service, worker
 from tests.daemon.kills import lost_in
 from tests.daemon.rig import Rig
 from tests.support import eventually, loadsel
@@ -63,20 +61,19 @@ async def test_a_failed_refit_is_counted_and_retried_while_the_last_model_serves
     rig.service.advisor.refit_job = lambda: next(jobs, None)
     monkeypatch.setattr(worker, "COMMAND", [sys.executable, "-S", "-c", fault])
     monkeypatch.setattr(worker, "MAX_REFIT", 0.2 if outcome == "timed_out" else 60)
-    await rig.service.cycle()
-    await eventually_idle(rig.service)
-    await rig.service.cycle()
-    assert rig.service.snapshot.model is last
-    assert f'loadsel_refits_total{{outcome="{outcome}"}} 1.0' in await rig.page()
+    monkeypatch.setattr(service, "RETRY_REFIT_AFTER", (0,))
+    attempts, served = [worker.refit_in_worker], []
 
-    async def succeed(job):
-        return refitted
+    async def fail_then_succeed(job):
+        served.append(rig.service.snapshot.model)
+        return await attempts.pop()(job) if attempts else refitted
 
-    monkeypatch.setattr(service, "refit_in_worker", succeed)
-    await rig.cycle_at(rig.now + 20 * SECOND)
-    await eventually_idle(rig.service)
-    assert 'loadsel_refits_total{outcome="done"} 1.0' in await rig.page()
-    assert rig.service.advisor.forecaster.model is refitted
+    monkeypatch.setattr(service, "refit_in_worker", fail_then_succeed)
+    async with rig.service.scheduled():
+        await asyncio.to_thread(eventually, lambda: rig.service.snapshot.model is refitted)
+    assert [model is last for model in served] == [True, True]
+    for counted in (outcome, "done"):
+        assert f'loadsel_refits_total{{outcome="{counted}"}} 1.0' in await rig.page()
 
 
 async def test_a_refit_that_fails_within_the_daemon_is_counted_too(aiohttp_client, monkeypatch):
@@ -91,27 +88,22 @@ async def test_a_refit_that_fails_within_the_daemon_is_counted_too(aiohttp_clien
     jobs = iter(["job"])
     rig.service.advisor.refit_job = lambda: next(jobs, None)
     monkeypatch.setattr(service, "refit_in_worker", out_of_memory)
-    for _ in range(2):
-        await rig.cycle_at(rig.now + 20 * SECOND)
-        await eventually_idle(rig.service)
+    monkeypatch.setattr(service, "RETRY_REFIT_AFTER", (0,))
+    async with rig.service.scheduled():
+        await asyncio.to_thread(eventually, lambda: len(attempts) == 2 and not rig.service.refitting)
     assert attempts == ["job", "job"]
     assert 'loadsel_refits_total{outcome="failed"} 3.0' in await rig.page()
 
 
-async def eventually_idle(running):
-    if running.refitting:
-        await running.refitting
-
-
 async def test_a_failing_feed_is_restarted(aiohttp_client, monkeypatch):
     rig, faults = await Rig(aiohttp_client).start(), [KeyError("bug"), OSError("gone")]
-    monkeypatch.setattr(serving, "FEED_RESTART_SECONDS", 0)
+    monkeypatch.setattr(process, "RESTART_SECONDS", 0)
 
-    async def feed(service):
+    async def source(service):
         if faults:
             raise faults.pop()
 
-    await serving.keep_feeding(feed, rig.service)
+    await process.keep_running(source, rig.service)
     assert "loadsel_feed_failures_total 2.0" in await rig.page()
 
 
@@ -129,6 +121,16 @@ async def test_a_failing_cycle_leaves_the_last_advice_and_says_it_is_not_ready(a
     assert (await rig.client.get("/readyz")).status == 200
 
 
+def test_cycles_come_every_15_seconds_and_as_each_step_closes():
+    trigger, times = (
+        schedule.CycleTrigger(60 * SECOND, 5 * SECOND),
+        [datetime(2026, 1, 5, 0, 0, 28, tzinfo=UTC)],
+    )
+    for _ in range(4):
+        times.append(trigger.get_next_fire_time(None, times[-1]))
+    assert [time.second for time in times] == [28, 43, 58, 5, 20]
+
+
 @pytest.mark.parametrize("days", [-400, 400])
 async def test_the_beat_goes_on_after_the_clock_jumps(monkeypatch, days):
     class Jumped(datetime):
@@ -141,9 +143,9 @@ async def test_the_beat_goes_on_after_the_clock_jumps(monkeypatch, days):
     async def beat():
         beats.put_nowait(None)
 
-    async with ticker.ticking(beat, 0.01), asyncio.timeout(30):
+    async with schedule.Schedule(beat, schedule.CycleTrigger(10, 0)).running(beat), asyncio.timeout(30):
         await beats.get()
-        for module in (ticker, apscheduler.schedulers.base):
+        for module in (schedule, apscheduler.schedulers.base):
             monkeypatch.setattr(module, "datetime", Jumped)
         for _ in range(5):
             await beats.get()

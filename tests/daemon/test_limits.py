@@ -2,6 +2,7 @@ import asyncio
 import gc
 import gzip
 import io
+import json
 import threading
 import weakref
 import zlib
@@ -14,11 +15,13 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from loadsel.errors import InputError, LimitError
-from loadsel.telemetry import validation as limits
+from loadsel.telemetry import validation
 from loadsel.telemetry.batch import make_batch
 from loadsel.times import DAY, HOUR, MINUTE, SECOND
-from loadsel_daemon.http import requests as handling
-from loadsel_daemon.ingest import queue as deliveries
+from loadsel_adapters.push import Push
+from loadsel_adapters.push.rows import read_rows
+from loadsel_daemon.http import requests
+from loadsel_daemon.ingest import queue
 from tests.daemon.rig import Rig, row
 from tests.support import MONDAY, arrow_stream, readings
 
@@ -96,7 +99,7 @@ BODIES = {
 
 @pytest.mark.parametrize("name", BODIES)
 async def test_a_body_past_a_limit_is_refused_and_counted(rig, monkeypatch, name):
-    monkeypatch.setattr(limits, "MAX_BODY", 1 << 20)
+    monkeypatch.setattr(validation, "MAX_BODY", 1 << 20)
     body, encoding, status, reason = BODIES[name]
     await assert_refused(rig, await rig.post(body(), headers={"Content-Encoding": encoding}), status, reason)
     assert (await rig.history()).num_rows == 0
@@ -148,8 +151,36 @@ async def test_rows_that_come_together_each_get_their_own_answer(rig):
     assert "loadsel_samples_accepted_total 5.0" in await rig.page()
 
 
+@pytest.mark.parametrize("encode", [json.dumps, lambda rows: arrow_stream(pa.Table.from_pylist(rows))])
+async def test_a_request_is_judged_by_its_own_fields_whatever_comes_with_it(rig, encode):
+    await rig.start(pool_by=["region"])
+    whole = {"server": "a", "region": "eu", "players": 1}
+    rows = [
+        whole,
+        {"server": "b", "players": 2},
+        {"server": "c", "region": "eu"},
+        whole | {"server": "d", "cpu": 1},
+    ]
+    bodies = [body if isinstance(body := encode([each]), bytes) else body.encode() for each in rows]
+    assert [response.status for response in await asyncio.gather(*map(rig.post, bodies))] == [
+        204,
+        400,
+        400,
+        204,
+    ]
+    assert await rig.column("server") == ["a", "d"]
+
+
+def test_bodies_that_are_read_together_share_the_limit_on_their_unpacked_size(monkeypatch):
+    monkeypatch.setattr(validation, "MAX_BODY", 1 << 20)
+    push = Push(compressed_arrow(pa.table({"players": np.zeros(100_000)})), MONDAY)
+    assert len(read_rows([push])[0][0]) == 100_000
+    with pytest.raises(LimitError):
+        read_rows([push, push])
+
+
 async def test_small_requests_get_503_while_the_engine_is_stuck(rig, monkeypatch):
-    monkeypatch.setattr(deliveries, "MAX_WAITING", 4)
+    monkeypatch.setattr(queue, "MAX_WAITING", 4)
     stuck = rig.service.on_advisor((freed := threading.Event()).wait, 60)
     posts = [asyncio.create_task(rig.post(row(MONDAY, f"s{n}", players=n))) for n in range(12)]
     refused = [(await post).status for post in islice(asyncio.as_completed(posts), 7)]
@@ -158,17 +189,17 @@ async def test_small_requests_get_503_while_the_engine_is_stuck(rig, monkeypatch
     assert refused == [503] * 7 and len(await rig.column()) == 5
 
 
-@pytest.mark.parametrize(("module", "limit"), [(handling, "MAX_HELD"), (deliveries, "MAX_WAITING")])
+@pytest.mark.parametrize(("module", "limit"), [(requests, "MAX_HELD"), (queue, "MAX_WAITING")])
 async def test_overload_gives_503_and_passes(rig, monkeypatch, module, limit):
     with monkeypatch.context() as patch:
         patch.setattr(module, limit, -1)
         await assert_refused(rig, await rig.post(GOOD), 503, "overload")
     await rig.push(GOOD)
-    assert rig.client.app[handling.HELD_BY_ALL].size == 0
+    assert rig.client.app[requests.HELD_BY_ALL].size == 0
 
 
 async def test_a_refused_body_is_let_go_without_waiting_for_the_collector(rig):
-    def read():
+    def read(pushes):
         bodies.append(weakref.ref(body := np.zeros(1)))
         raise InputError(f"{len(body)} is too few")
 
@@ -176,7 +207,7 @@ async def test_a_refused_body_is_let_go_without_waiting_for_the_collector(rig):
     gc.disable()
     try:
         with suppress(InputError):
-            await rig.service.receive(read)
+            await rig.service.queue.put("", read, Push(b"", 0))
         await rig.push(GOOD)
         assert [body() for body in bodies] == [None]
     finally:

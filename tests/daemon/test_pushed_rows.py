@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from loadsel.errors import InputError
 from loadsel.telemetry.rows import batch_from_rows
-from loadsel_adapters.push import rows as pushed_json
-from loadsel_adapters.push.rows import read_pushed_rows
+from loadsel_adapters.push import Push
+from loadsel_adapters.push import rows as pushed_rows
+from loadsel_adapters.push.rows import read_rows
 from tests.support import MONDAY, arrow_stream, settings
 
 SETTINGS = settings()
@@ -33,7 +34,8 @@ SPELLINGS = [
 
 
 def samples(body):
-    found = batch_from_rows(read_pushed_rows(body, ""), SETTINGS, MONDAY).to_pylist()
+    tables = read_rows([Push(body, MONDAY)])
+    found = [s for rows, times in tables for s in batch_from_rows(rows, SETTINGS, times).to_pylist()]
     return sorted((sample["server"], sample["metric"], sample["time"], sample["value"]) for sample in found)
 
 
@@ -43,7 +45,8 @@ def test_every_spelling_of_json_gives_the_rows_samples(rows, spell):
     expected = sorted((str(row["server"]), m, MONDAY, row[m]) for row, m in pairs)
     assert samples(spell(rows).encode()) == expected
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pushed_json, "_PIECE", 1)
+        patch.setattr(pushed_rows, "_PIECE", 1)
+        patch.setattr(pushed_rows, "_SHORT", 0)
         assert samples(spell(rows).encode()) == expected
 
 
@@ -52,9 +55,9 @@ def test_a_long_body_is_cut_between_its_rows_and_read_the_quick_way(monkeypatch,
     rows = [
         {"server": f"s{n}", "map": "}},{" if n else "", "players": n or None, "cpu": 1} for n in range(300)
     ]
-    monkeypatch.setattr(pushed_json, "_PIECE", 50)
-    monkeypatch.delattr(pushed_json, "_read_by_row")
-    assert read_pushed_rows(spell(rows).encode(), "").to_pylist() == rows
+    monkeypatch.setattr(pushed_rows, "_PIECE", 50)
+    monkeypatch.delattr(pushed_rows, "_objects")
+    assert read_rows([Push(spell(rows).encode(), 0)])[0][0].to_pylist() == rows
 
 
 def test_a_field_that_only_one_row_of_many_has_is_kept():

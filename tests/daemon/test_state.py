@@ -40,9 +40,9 @@ async def live(rig, minutes, servers="ab", base=0):
 
 
 def held(rig, name, matrix=LOAD, steps=5):
-    buffer = rig.service.advisor.buffer
-    slot = (buffer.index.servers | buffer.index.pools)[name]
-    return buffer.matrices.read(matrix, np.array(slot), MONDAY // MINUTE + 1 + np.arange(steps)).tolist()
+    store = rig.service.advisor._store
+    slot = (store.index.servers | store.index.pools)[name]
+    return store.matrices.read(matrix, np.array(slot), MONDAY // MINUTE + 1 + np.arange(steps)).tolist()
 
 
 async def test_history_and_advice_survive_a_restart_with_no_new_samples(rig):
@@ -73,7 +73,7 @@ async def test_an_open_step_and_a_counter_carry_on_across_a_checkpoint_and_a_res
 
 async def test_the_model_and_the_operators_pause_survive(rig):
     await live(rig, 2)
-    forecaster = rig.service.advisor.forecaster
+    forecaster = rig.service.advisor._forecaster
     forecaster.model = replace(forecaster.model, fitted_at=MONDAY)
     assert (await rig.client.put("/v1/controls/pause", json={})).ok
     paused = rig.service.snapshot.controls
@@ -127,7 +127,7 @@ async def test_history_keeps_servers_that_memory_has_forgotten(rig):
     for _ in range(4):
         await rig.cycle_at(rig.now + HOUR)
         await live(rig, 1, "a")
-    assert set(rig.service.advisor.buffer.index.servers) == {"a"}
+    assert set(rig.service.advisor._store.index.servers) == {"a"}
     assert 'server="b"' not in await rig.page()
     assert (await rig.column("server")).count("b") == 2
     assert (await rig.history("?last=30m")).num_rows == 1
@@ -226,7 +226,7 @@ async def test_a_sample_that_could_not_be_synced_is_not_acknowledged(rig, monkey
 async def test_a_record_that_the_engine_rejects_does_not_cost_the_rest_of_its_log(rig, monkeypatch):
     ingest = Advisor.ingest
 
-    def choking(advisor, batch):
+    def choking(advisor, batch, refused=None):
         if "bad" in batch["server"].to_pylist():
             raise KeyError("bug")
         ingest(advisor, batch)
@@ -296,6 +296,6 @@ async def test_a_backfill_cut_within_steps_equals_one_sent_whole(rig, order):
         await rig.cycle_at(rig.now + MINUTE)
         await rig.start()
     assert await rig.column() == [1.5 + 4 * step for step in range(10)]
-    buffer = rig.service.advisor.buffer
+    store = rig.service.advisor._store
     steps = times[3::4] // MINUTE
-    assert buffer.demand(np.array(buffer.index.pools["default"]), steps).tolist() == await rig.column()
+    assert store.history.demand(np.array(store.index.pools["default"]), steps).tolist() == await rig.column()

@@ -11,7 +11,8 @@ from loadsel.forecast.network import Network
 from loadsel.forecast.training import refit
 from loadsel.telemetry.batch import make_batch
 from loadsel.times import DAY, HOUR, MINUTE, format_time
-from loadsel_adapters.export.metrics import features_json, forecasts_json, metrics_page
+from loadsel_adapters.export.documents import features_json, forecasts_json
+from loadsel_adapters.export.metrics import metrics_page
 from tests.support import MONDAY, series, settings
 
 STEP = 15 * MINUTE
@@ -35,7 +36,7 @@ def advisor_with(*batches, **values):
 def forecast(load, *batches, start=MONDAY, **values):
     """The prior's median and bound for the first server, an hour after the last reading."""
     advisor = advisor_with(series(load, STEP, start=start), *batches, **values)
-    servers = advisor.cycle(start + len(load) * STEP + MINUTE).forecasts.servers
+    servers = advisor.cycle(start + len(load) * STEP + MINUTE).server_forecast
     return servers.median[0, 0], servers.upper[0, 0]
 
 
@@ -143,10 +144,10 @@ def test_a_leading_signal_is_found_among_noise_and_lowers_the_error(fitted):
     best = features_json(snapshot)["features"][0]
     assert (best["metric"], best["stability"]) == ("launcher", 1)
     assert best["lead"] in ("15m", "30m")
-    assert sum(signal.metric != "launcher" for signal in advisor.forecaster.model.signals) <= 3
+    assert sum(signal.metric != "launcher" for signal in advisor._forecaster.model.signals) <= 3
     errors = forecasts_json(snapshot)["accuracy"]["30m"]["errors"]
     assert errors["model"] < 0.8 * errors["last_value"]
-    of_pool = snapshot.forecasts.pools.accuracy.errors
+    of_pool = snapshot.pool_forecast.accuracy.errors
     assert of_pool["model"][1] < 0.9 * of_pool["last_value"][1]
 
 
@@ -165,7 +166,7 @@ def test_accuracy_and_the_model_are_exported(fitted):
 
 def test_a_model_that_tests_worse_does_not_replace_the_old(fitted, monkeypatch):
     advisor, job, _ = fitted
-    good = replace(advisor.forecaster.model, fitted_at=job.now - 2 * DAY)
+    good = replace(advisor._forecaster.model, fitted_at=job.now - 2 * DAY)
     monkeypatch.setattr(Network, "trained", lambda self, *_, **__: Network([-layer for layer in self.layers]))
     model = refit(replace(job, previous=good))
     assert model.network is good.network
@@ -173,8 +174,8 @@ def test_a_model_that_tests_worse_does_not_replace_the_old(fitted, monkeypatch):
 
 
 def test_a_stored_model_of_other_features_is_refused(fitted):
-    state = fitted[0].forecaster.model.state()
-    assert Model.restored(state).features == fitted[0].forecaster.model.features
+    state = fitted[0]._forecaster.model.state()
+    assert Model.restored(state).features == fitted[0]._forecaster.model.features
     with pytest.raises(ValueError, match="other features"):
         Model.restored(state | {"signals": []})
 
@@ -186,11 +187,11 @@ def test_forecasts_go_on_as_servers_and_metrics_come_go_and_freeze():
         for metric in ("players", f"signal_{hour // 25}"):
             values = random.poisson(30, len(servers)) * (hour < 50) * 1e9 ** (hour == 30)
             advisor.ingest(make_batch(server=servers, metric=metric, time=MONDAY + hour * HOUR, value=values))
-        forecasts = advisor.cycle(MONDAY + hour * HOUR + MINUTE).forecasts
-        for made in (forecasts.servers, forecasts.pools):
+        snapshot = advisor.cycle(MONDAY + hour * HOUR + MINUTE)
+        for made in (snapshot.server_forecast, snapshot.pool_forecast):
             assert np.isfinite(made.upper).all()
             assert ((made.median >= 0) & (made.median <= made.upper)).all()
-        assert len(forecasts.servers.slots) >= len(servers)
+        assert len(snapshot.server_forecast.slots) >= len(servers)
         if job := advisor.refit_job():
             advisor.adopt(refit(job))
-    assert advisor.forecaster.model.fitted_at
+    assert advisor._forecaster.model.fitted_at

@@ -27,7 +27,7 @@ def result(rows):
 
 
 def test_forecasts_beat_the_baselines_within_their_bounds(result):
-    [scored] = score(result.forecasts)
+    [scored] = score(result.forecasts, SETTINGS)
     assert scored.error < 0.9 * min(scored.last_value_error, scored.yesterday_error)
     assert 0.92 < scored.coverage < 0.98
 
@@ -48,7 +48,7 @@ def test_nothing_depends_on_later_samples(rows, result):
 
 def test_baseline_errors_on_a_ramp():
     hourly = settings(step="1h", horizon=["2h"])
-    [scored] = score(replay(series(np.arange(26), HOUR), hourly).forecasts)
+    [scored] = score(replay(series(100 + np.arange(26), HOUR), hourly).forecasts, hourly)
     # Of 24 checked forecasts, the last two have a reading 24 below the target a day earlier.
     assert (scored.forecasts, scored.last_value_error) == (24, 2)
     assert scored.yesterday_error == pytest.approx((22 * 2 + 2 * 24) / 24)

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from loadsel.forecast.training import SELECTORS, select_features
+from loadsel.forecast.training import select_features
+from loadsel.selection.methods import SELECTORS
 
 
 def telemetry(rows=3000, columns=30, seed=0):
@@ -23,7 +24,7 @@ def test_every_selector_puts_the_signals_first_and_the_constant_last(selector):
     assert set(choice.order[:2]) == {4, 9} and choice.order[-1] == 0
     assert sorted(choice.order) == list(range(30))
     assert 2 <= choice.kept < 30
-    assert (np.diff(choice.importance[choice.order]) <= 0).all() and choice.importance.min() >= 0
+    assert (np.diff(choice.scores[choice.order]) <= 0).all() and choice.scores.min() >= 0
 
 
 def test_all_keeps_everything():
@@ -35,7 +36,7 @@ def test_noise_is_left_out_and_a_seed_repeats():
         select_features("td-svm-rfe", *telemetry(columns=200), gap=10, memory={}, seed=3) for _ in "12"
     )
     assert first.kept == 2
-    assert np.array_equal(first.importance, second.importance)
+    assert np.array_equal(first.scores, second.scores)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -64,7 +65,7 @@ def test_an_idle_fleet_and_a_young_history_still_get_a_choice(selector):
     names, x, y = telemetry(rows=32, columns=40)
     for columns, target in [(x, y), (x, 0 * y), (0 * x, y)]:
         choice = select_features(selector, names, columns, target, gap=100, memory={}, seed=0)
-        assert choice.kept >= 1 and choice.importance[choice.order[: choice.kept]].sum() > 0
+        assert choice.kept >= 1 and choice.scores[choice.order[: choice.kept]].sum() > 0
 
 
 def test_the_default_selector_imports_nothing_heavy():

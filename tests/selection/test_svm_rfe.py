@@ -3,8 +3,7 @@ import pytest
 from sklearn.feature_selection import RFE
 from sklearn.svm import SVC, LinearSVR
 
-from loadsel.selection import SVMRFE
-from loadsel.selection import _svm as label_elimination
+from loadsel.selection import SVMRFE, _svm
 
 
 def problem(seed, rows, columns):
@@ -40,7 +39,7 @@ def test_a_quantity_ranks_as_in_scikit_learn(rows, columns, step):
 def test_too_many_rows_for_a_gram_matrix_give_the_same_ranking(monkeypatch):
     x, y = problem(0, 40, 30)
     expected = SVMRFE(2, tol=1e-8).fit(x, classes(y, 2)).order_
-    monkeypatch.setattr(label_elimination, "MAX_GRAM_CELLS", 0)
+    monkeypatch.setattr(_svm, "MAX_GRAM_CELLS", 0)
     assert SVMRFE(2, tol=1e-8).fit(x, classes(y, 2)).order_.tolist() == expected.tolist()
 
 
@@ -48,7 +47,7 @@ def test_too_many_rows_for_a_gram_matrix_give_the_same_ranking(monkeypatch):
     ("rows", "columns", "count", "step"), [(150, 12, 2, 1), (90, 40, 3, 1), (80, 50, 2, 7)]
 )
 def test_the_solver_for_tall_tables_ranks_as_in_scikit_learn(monkeypatch, rows, columns, count, step):
-    monkeypatch.setattr(label_elimination, "MANY_ROWS", 0)  # the last two change solver on the way
+    monkeypatch.setattr(_svm, "MANY_ROWS", 0)  # the last two change solver on the way
     test_labels_rank_as_in_scikit_learn(0, rows, columns, count, step, 1)
 
 

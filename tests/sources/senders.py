@@ -18,10 +18,10 @@ from loadsel_adapters.pull.polling import Answer
 from loadsel_adapters.pull.range_results import histories_in
 from loadsel_adapters.pull.scraping import Scraper
 from loadsel_adapters.pull.settings import SourceSettings, Target
-from loadsel_adapters.push import influx, otlp
+from loadsel_adapters.push import Push, influx, otlp
 from loadsel_adapters.push.remote_write import V1, V2, RemoteWrite
 from loadsel_adapters.relabel.mapper import COMPLETE, MARKED, UNMARKED, Mapper, Mapping
-from loadsel_adapters.relabel.series import Push, readings_of
+from loadsel_adapters.relabel.series import readings_of
 from tests.support import MONDAY, eventually
 
 STALE = struct.unpack("<d", struct.pack("<Q", 0x7FF0000000000002))[0]
@@ -134,10 +134,10 @@ class Source:
         return self.keep(self.scraper.read([answer], time))
 
     def write(self, body, now, version=V1):
-        return self.keep(RemoteWrite(self.mapper, self.types).read(body, version, now))
+        return self.keep(RemoteWrite(self.mapper, self.types).read([Push(body, now, version)]))
 
     def lines(self, body, now):
-        return self.keep(self.mapper.map(influx.parse_lines([Push(body, now)], "")[0], now))
+        return self.keep(self.mapper.map(influx.parse_lines([Push(body, now, "")])[0], now))
 
     def keep(self, mapped):
         mapped.batch.validate(full=True)
@@ -158,15 +158,15 @@ class Source:
     def _map(self, samples, now):
         match self.kind:
             case "remote write 1.0":
-                return RemoteWrite(self.mapper, self.types).read(write_v1(samples), V1, now)
+                return RemoteWrite(self.mapper, self.types).read([Push(write_v1(samples), now, V1)])
             case "remote write 2.0":
-                return RemoteWrite(self.mapper, self.types).read(write_v2(samples), V2, now)
+                return RemoteWrite(self.mapper, self.types).read([Push(write_v2(samples), now, V2)])
             case "scrape":
                 return self.scraper.read([Answer(Target("http://exporter", ()), now, page(samples))], now)
             case "influx":
-                readings, _ = influx.parse_lines([Push(influx_lines(samples), now)], "")
+                readings, _ = influx.parse_lines([Push(influx_lines(samples), now, "")])
             case "otlp":
-                readings = otlp.parse_metrics([Push(otlp_request(samples), now)], False)
+                readings = otlp.parse_metrics([Push(otlp_request(samples), now)])
             case _:
                 results = [
                     {"metric": {"__name__": s.name, **s.labels}, "values": [[s.time / 1000, str(s.value)]]}

@@ -113,18 +113,18 @@ def test_a_proxy_is_a_signal_of_each_pool_and_never_load(kind):
     fleet = [("proxy-1", "edge", 12 * 10 + 30 * 50)]
     fleet += [(f"lobby-{n}", "lobby", 10) for n in range(12)] + [(f"game-{n}", "game", 50) for n in range(30)]
     source = Source(kind)
-    buffer, step = TelemetryStore(source.settings), step_of(tick(1), source.settings.step)
-    buffer.add(
+    store, step = TelemetryStore(source.settings), step_of(tick(1), source.settings.step)
+    store.append(
         source.send([Sample("players", {"server": s, "pool": p}, tick(1), v) for s, p, v in fleet]).batch
     )
-    buffer.downsample(step)
-    assert len(buffer.index.servers) == 42
-    assert "proxy-1" not in buffer.index.servers
+    store.close_steps(step)
+    assert len(store.index.servers) == 42
+    assert "proxy-1" not in store.index.servers
 
     def by_pool(metric):
         cells = {
-            name: buffer.matrices.read(metric, *np.array([[slot], [step]]))
-            for name, slot in buffer.index.pools.items()
+            name: store.matrices.read(metric, *np.array([[slot], [step]]))
+            for name, slot in store.index.pools.items()
         }
         return {name: cell.item() for name, cell in cells.items()}
 

@@ -10,7 +10,7 @@ from loadsel.errors import InputError
 from loadsel.telemetry.batch import make_batch
 from loadsel_adapters.push.remote_write import V2
 from loadsel_adapters.relabel import catalog
-from loadsel_adapters.relabel.proxy_rows import with_proxies_as_signals
+from loadsel_adapters.relabel.routing import with_proxies_as_signals
 from loadsel_adapters.relabel.rules import PRESETS, MappingSettings
 from tests.sources.senders import STALE, Sample, Source, field, snappy, tick, write_v2
 

@@ -9,7 +9,7 @@ import threading
 
 import pytest
 
-from loadsel_adapters.pull import polling as fetching
+from loadsel_adapters.pull import polling
 from loadsel_adapters.pull.game_queries import GameQueries
 from loadsel_adapters.pull.polling import open_session
 from loadsel_adapters.pull.scraping import Scraper, TargetFiles
@@ -58,7 +58,7 @@ async def test_a_series_that_leaves_a_page_leaves_its_sum():
     [((500, b"x 1\n"), "status 500"), (b"<html>", "web page"), (b"x 1\n" * 99, "is over")],
 )
 async def test_a_bad_answer_gives_no_samples(monkeypatch, answer, problem):
-    monkeypatch.setattr(fetching, "MAX_BODY", 100)
+    monkeypatch.setattr(polling, "MAX_BODY", 100)
     with http_server(lambda request: answer) as address:
         async with scraper(scrape=[address]) as poller:
             assert not (await poller.ask_all()).batch.num_rows

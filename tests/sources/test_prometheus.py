@@ -10,7 +10,7 @@ from loadsel_adapters.pull.polling import open_session
 from loadsel_adapters.pull.prometheus import Prometheus, selectors
 from loadsel_adapters.relabel.mapper import Mapping
 from loadsel_daemon.config import Config
-from loadsel_daemon.ingest.pollers import feeds_for
+from loadsel_daemon.ingest.pollers import pollers_for
 from loadsel_daemon.service import Service, wall_clock
 from tests.sources.senders import http_server
 from tests.support import MONDAY
@@ -110,9 +110,9 @@ async def test_an_outage_is_logged_once_and_filled_in(caplog):
     with http_server(flaky) as address:
         config = Config.checked({"prometheus": address, "step": "1s", "poll_every": "0.1s", "backfill": "1s"})
         service = Service(config, lambda: wall_clock() + lost[0])
-        service.receive = lambda read, all_or_none: batches.put(read())
-        [feed] = feeds_for(config)
-        following = asyncio.create_task(feed(service))
+        service.ingest = lambda batch, *_: batches.put(batch)
+        [poller] = pollers_for(config)
+        following = asyncio.create_task(poller(service))
         before = (await batches.get())["time"][-1].as_py() // 1000
         failures += [(502, b"Bad Gateway")] * 3
         lost[0] = 5 * MINUTE

@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -14,6 +15,7 @@ from loadsel_daemon.errors import UnavailableError
 from loadsel_daemon.http.app import build_app
 from loadsel_daemon.service import Service
 from tests.sources.senders import Sample, influx_lines, otlp_request, tick, write_v1, write_v2
+from tests.support import arrow_stream
 
 SAMPLES = [Sample("players", {"server": name}, tick(1), count) for name, count in (("a", 3.0), ("b", 0.0))]
 PROTOBUF = {"Content-Type": "application/x-protobuf"}
@@ -48,6 +50,10 @@ def post(client):
     return lambda path, headers, body: client.post(path, data=body, headers=headers)
 
 
+def as_rows(samples):
+    return [{"timestamp": at / 1000, name: value, **labels} for name, labels, at, value in samples]
+
+
 async def history(client):
     return pq.read_table(io.BytesIO(await (await client.get("/v1/history")).read())).to_pylist()
 
@@ -73,11 +79,11 @@ async def test_nonsense_is_refused_for_good(post, path, headers, body, status):
 
 @each_request
 async def test_overload_asks_for_a_retry(post, client, service, monkeypatch, path, headers, body, status):
-    async def refuse(read, all_or_none):
+    def refuse(batch, now):
         raise UnavailableError("overload", "later")
 
     with monkeypatch.context() as patch:
-        patch.setattr(service, "receive", refuse)
+        patch.setattr(service.advisor, "validate", refuse)
         assert (await post(path, headers, body)).status == 503
     assert (await post(path, headers, body)).status == status
     assert await stored(client) == {"a": 3, "b": 0}
@@ -101,6 +107,15 @@ async def test_influx_keeps_the_sound_lines_and_names_the_others(post, client, p
 @pytest.mark.parametrize(
     ("path", "headers", "encode", "broken"),
     [
+        ("/v1/samples", TEXT, lambda samples: json.dumps(as_rows(samples)).encode(), b'{"server": "x", "pl'),
+        (
+            "/v1/samples",
+            TEXT,
+            lambda samples: arrow_stream(pa.Table.from_pylist(as_rows(samples))),
+            b"ARROW1",
+        ),
+        ("/api/v1/write", V1, write_v1, b"\xff"),
+        ("/api/v1/write", V2, write_v2, b"\xff"),
         ("/write", TEXT, influx_lines, b'game,server=x note="open'),
         ("/v1/metrics", PROTOBUF, otlp_request, b"\n\x7f"),
     ],
@@ -111,15 +126,16 @@ async def test_requests_that_come_together_each_get_their_own_answer(
 ):
     bodies = [encode([Sample("players", {"server": f"s{n}"}, tick(1), float(n))]) for n in range(20)]
     faulty = [broken, encode([Sample("players", {"server": "late"}, tick(99), 1.0)])] * has_faults
-    bodies[10:10], receive, reads = faulty, service.receive, []
-    monkeypatch.setattr(service, "receive", lambda *given: reads.append(given) or receive(*given))
+    bodies[10:10], ingest, writes = faulty, service.advisor.ingest, []
+    monkeypatch.setattr(service.advisor, "ingest", lambda *given: writes.append(given) or ingest(*given))
     responses = await asyncio.gather(*(post(path, headers, body) for body in bodies))
     is_clean = [response.ok and not await response.read() for response in responses]
     assert is_clean == [body not in faulty for body in bodies]
     assert await stored(client) == {f"s{n}": n for n in range(20)}
-    assert has_faults or len(reads) < len(bodies)
-    buffer = service.advisor.buffer
-    assert (buffer.accepted, buffer.skipped["future"]) == (20, has_faults)
+    assert has_faults or len(writes) < len(bodies)
+    usage = service.advisor.usage
+    assert (usage.accepted, usage.skipped.get("future", 0)) == (20, has_faults)
+    assert {r.headers.get(WRITTEN) for r in responses if r.ok} == {"1" if headers == V2 else None}
 
 
 async def test_trinitycore_is_never_sent_a_body(post):

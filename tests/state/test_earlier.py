@@ -19,5 +19,5 @@ async def test_state_that_an_earlier_commit_wrote_opens_whole(aiohttp_client, tm
     assert not list(rig.folder.glob("damaged/*"))
     snapshot = rig.service.snapshot
     assert snapshot.model.features and snapshot.controls.paused == {"eu"}
-    assert snapshot.plan_of["eu"].desired and len(snapshot.forecasts.servers.slots) == 3
+    assert snapshot.plan_of["eu"].desired and len(snapshot.server_forecast.slots) == 3
     rig.stop()

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loadsel.telemetry import blocks as sheets
+from loadsel.telemetry import blocks
 from loadsel.telemetry.blocks import Block, overlaid
 from loadsel.times import DAY, MINUTE
 from loadsel_adapters.storage.block_file import BlockFile, write_block
@@ -56,10 +56,10 @@ def block_of(first, width, servers, metric, value):
     return Block(FIRST + first, FIRST + first + width, names, pa.array(["a"] * len(names)), cells)
 
 
-def cells_in(all_sheets):
+def cells_in(all_blocks):
     return [
         ((server, metric, block.first + step), value)
-        for block in all_sheets
+        for block in all_blocks
         for metric, values in block.metrics.items()
         for server, values in zip(block.servers.to_pylist(), values.tolist(), strict=True)
         for step, value in enumerate(values)
@@ -80,10 +80,10 @@ BLOCKS = st.builds(
 @given(st.lists(BLOCKS, max_size=6), st.lists(BLOCKS, max_size=3))
 def test_the_archive_holds_the_last_value_of_each_cell_once(stored, newer):
     with new_folder() as folder, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sheets, "USUAL_CELLS", 60)  # so that files split
+        patch.setattr(blocks, "USUAL_CELLS", 60)  # so that files split
         for block in stored:
             Archive(folder, MINUTE).add(block)
-        found = cells_in(overlaid(Archive(folder, MINUTE).sheets(), newer))
+        found = cells_in(overlaid(Archive(folder, MINUTE).blocks(), newer))
     expected = dict(cells_in([*stored, *newer]))
     assert (dict(found), len(found)) == (expected, len(expected))
 
@@ -95,7 +95,7 @@ def test_the_archive_keeps_its_depth_and_a_gap_does_not_count():
         archive.add(block_of(0, 4 * day, ["a"], "cpu", 1))
         archive.add(block_of(400 * day, 1, ["a"], "cpu", 2))
         archive.expire(day, FIRST + 400 * day)
-        assert day <= len(cells_in(archive.sheets())) < 1.5 * day
+        assert day <= len(cells_in(archive.blocks())) < 1.5 * day
 
 
 @given(st.floats(0, 1, exclude_max=True), st.integers(0, 7))

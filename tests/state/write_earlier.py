@@ -49,8 +49,7 @@ async def write(folder):
         await service.ingest(batch_from_rows(rows()[:-3], config))
         await service.cycle()
         await service.refitting
-        planner = service.advisor.planner
-        planner.controls = replace(planner.controls, paused=frozenset({"eu"}))
+        service.advisor.controls = replace(service.advisor.controls, paused=frozenset({"eu"}))
         await service.cycle()
         await service.ingest(batch_from_rows(rows()[-3:], config))
 

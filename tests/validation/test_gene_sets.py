@@ -1,4 +1,6 @@
 import hashlib
+import subprocess
+import sys
 import threading
 from dataclasses import dataclass, replace
 from functools import partial
@@ -145,3 +147,11 @@ def test_a_folder_of_other_things_is_refused(tmp_path):
     (tmp_path / "golub").mkdir()
     with pytest.raises(InputError, match="not the published files"):
         sets_in(tmp_path)["golub"]()
+
+
+def test_without_the_extra_one_line_says_how_to_get_it(tmp_path):
+    program = "import sys; sys.modules['pooch'] = None; from loadsel_daemon.cli import main; main()"
+    command = [sys.executable, "-c", program, "validate", "--out", tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert "pip install '.[validate]'" in done.stderr

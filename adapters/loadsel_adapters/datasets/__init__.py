@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 
 import numpy as np
-import pooch
 
 from loadsel.errors import InputError
 from loadsel.selection.table import numeric_columns
@@ -46,6 +45,7 @@ class PublicCopy:
 
     def download(self, root: str, cache: Path) -> GeneSet:
         """A file that is cached, and has the right checksum, is not fetched again."""
+        pooch = originals.from_extra("pooch")
         pooch.get_logger().disabled = True
         for (path, checksum), local in zip(self.files.items(), self.paths_in(cache), strict=True):
             url = f"{root.rstrip('/')}/{self.repository}/{self.commit}/{path}"
@@ -68,7 +68,7 @@ def public_copies() -> list[PublicCopy]:
 
 
 def public_sets(root: str, cache: Path | None) -> Readers:
-    folder = cache or Path(pooch.os_cache("loadsel")) / "genomics"
+    folder = cache or Path(originals.from_extra("pooch").os_cache("loadsel")) / "genomics"
     return {copy.name: partial(copy.download, root, folder) for copy in public_copies()}
 
 

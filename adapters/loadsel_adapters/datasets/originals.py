@@ -2,12 +2,14 @@
 
 import csv
 import warnings
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from loadsel.arrays import Array, Mask
+from loadsel.errors import MissingExtraError
 
 
 class Original(NamedTuple):
@@ -99,6 +101,13 @@ def scikit_feature(mat: Path) -> Original:
     return Original(data["X"], [f"class{int(code)}" for code in data["Y"].ravel()])
 
 
+def from_extra(name: str) -> Any:
+    try:
+        return import_module(name)
+    except ImportError:
+        raise MissingExtraError("reading the public gene sets", "validate") from None
+
+
 def _rows(path: Path, separator: str = "\t") -> list[list[str]]:
     # One of Brunet's files is padded with NUL bytes.
     lines = path.read_text("latin-1").rstrip("\0").splitlines()
@@ -106,8 +115,7 @@ def _rows(path: Path, separator: str = "\t") -> list[list[str]]:
 
 
 def _r_object(path: Path) -> Any:
-    import rdata
-
+    rdata = from_extra("rdata")
     with warnings.catch_warnings(action="ignore"):  # of R classes that it returns as plain lists
         (found,) = rdata.read_rda(path).values()
     return found

@@ -1,55 +1,33 @@
 """A snapshot as a Prometheus page."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from prometheus_client import Metric, generate_latest
-
-from loadsel.balance.plan import Action, Controls, PoolPlan
+from loadsel.balance.plan import PoolPlan
 from loadsel.forecast.calibration import FORECAST_METHODS
 from loadsel.forecast.model import Model
-from loadsel.forecast.stream import Forecast
 from loadsel.snapshot import Snapshot
-from loadsel.times import SECOND, format_duration, format_time
-
-
-def metrics_page(snapshot: Snapshot) -> bytes:
-    made = gauges("cycle_timestamp_seconds", "When this advice was made.", [], [[snapshot.time / SECOND]])
-    return b"".join(map(_text, [*forecast_metrics(snapshot), *advice_metrics(snapshot), made]))
-
-
-def _text(family: Metric) -> bytes:
-    return (
-        family.text.encode(errors="replace") if isinstance(family, Gauges) else generate_latest(_One(family))
-    )
-
-
-@dataclass
-class _One:
-    family: Metric
-
-    def collect(self) -> list[Metric]:
-        return [self.family]
-
+from loadsel.times import SECOND
+from loadsel_adapters.export.documents import accuracy_by_horizon, points
 
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 _SPELLINGS = {"nan": "NaN", "inf": "+Inf", "-inf": "-Inf"}
 
 
-class Gauges(Metric):
-    """A family that holds its text and no samples: an object for each series would cost five times more."""
+def metrics_page(snapshot: Snapshot) -> bytes:
+    made = gauges("cycle_timestamp_seconds", "When this advice was made.", [], [[snapshot.time / SECOND]])
+    families = [
+        *_forecast_metrics(snapshot),
+        *_pool_metrics(snapshot.plans),
+        *_server_metrics(snapshot.plans),
+    ]
+    return "".join([*families, made]).encode(errors="replace")
 
-    def __init__(self, name: str, meaning: str, lines: str) -> None:
-        super().__init__(name, meaning, "gauge")
-        self.text = f"# HELP {name} {meaning}\n# TYPE {name} gauge\n{lines}"
 
-
-def gauges(name: str, meaning: str, labels: Sequence[str], rows: Iterable[Sequence[Any]]) -> Gauges:
-    """Each row holds the values of the labels, then the value of the gauge."""
+def gauges(name: str, meaning: str, labels: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    """A row holds the labels, then the value. It gives text, as an object a series costs five times more."""
     name = f"loadsel_{name}"
     pairs = ",".join(f'{label}="{{{labels.index(label)}}}"' for label in sorted(labels))
     series = (name + "{{" + pairs + "}}" if labels else name).format
@@ -58,10 +36,10 @@ def gauges(name: str, meaning: str, labels: Sequence[str], rows: Iterable[Sequen
     for *values, value in rows:
         number = repr(float(value))
         lines.append(f"{series(*map(escaped, values))} {_SPELLINGS.get(number, number)}\n")
-    return Gauges(name, meaning, "".join(lines))
+    return f"# HELP {name} {meaning}\n# TYPE {name} gauge\n" + "".join(lines)
 
 
-def forecast_metrics(snapshot: Snapshot) -> Iterator[Metric]:
+def _forecast_metrics(snapshot: Snapshot) -> Iterator[str]:
     loads = zip(snapshot.servers.tolist(), snapshot.load.tolist(), strict=True)
     yield gauges(
         "load",
@@ -75,7 +53,7 @@ def forecast_metrics(snapshot: Snapshot) -> Iterator[Metric]:
         ["pool", "server", "horizon", "bound"],
         (
             (snapshot.pool_name(slot), snapshot.names[slot], horizon, bound, value)
-            for slot, horizon, bounds in _points(snapshot.forecasts.servers)
+            for slot, horizon, bounds in points(snapshot.server_forecast)
             for bound, value in bounds.items()
         ),
     )
@@ -85,7 +63,7 @@ def forecast_metrics(snapshot: Snapshot) -> Iterator[Metric]:
         ["pool", "horizon", "bound"],
         (
             (snapshot.names[slot], horizon, bound, value)
-            for slot, horizon, bounds in _points(snapshot.forecasts.pools)
+            for slot, horizon, bounds in points(snapshot.pool_forecast)
             for bound, value in bounds.items()
         ),
     )
@@ -93,51 +71,8 @@ def forecast_metrics(snapshot: Snapshot) -> Iterator[Metric]:
     yield from _model_metrics(snapshot.model, snapshot.time)
 
 
-def forecasts_json(snapshot: Snapshot) -> dict[str, Any]:
-    return {
-        "origin": format_time(snapshot.forecasts.servers.origin),
-        "model": "prior" if snapshot.model.fitted_at is None else "fitted",
-        "accuracy": _accuracy(snapshot),
-        "servers": [
-            {"pool": snapshot.pool_name(slot), "server": snapshot.names[slot], "horizon": horizon, **bounds}
-            for slot, horizon, bounds in _points(snapshot.forecasts.servers)
-        ],
-        "pools": [
-            {"pool": snapshot.names[slot], "horizon": horizon, **bounds}
-            for slot, horizon, bounds in _points(snapshot.forecasts.pools)
-        ],
-    }
-
-
-def features_json(snapshot: Snapshot) -> dict[str, Any]:
-    model = snapshot.model
-    return {
-        "fitted_at": None if model.fitted_at is None else format_time(model.fitted_at),
-        "features": [
-            {"rank": rank, **kept._asdict(), "lead": format_duration(kept.lead)}
-            for rank, kept in enumerate(model.features, start=1)
-        ],
-    }
-
-
-def _accuracy(snapshot: Snapshot) -> dict[str, dict[str, Any]]:
-    """By horizon, of the servers; or of the pools, in a fleet whose servers have no forecasts."""
-    forecasts = snapshot.forecasts
-    only_pools = len(forecasts.pools.slots) and not len(forecasts.servers.slots)
-    forecast = forecasts.pools if only_pools else forecasts.servers
-    accuracy, by_horizon = forecast.accuracy, {}
-    for at, horizon in enumerate(forecast.horizons.tolist()):
-        is_checked = not math.isnan(accuracy.coverage[at])
-        by_horizon[format_duration(horizon)] = {
-            "serving": accuracy.serving[at],
-            "errors": {method: float(error[at]) for method, error in accuracy.errors.items() if is_checked},
-            "coverage": float(accuracy.coverage[at]) if is_checked else None,
-        }
-    return by_horizon
-
-
-def _accuracy_metrics(snapshot: Snapshot) -> Iterator[Metric]:
-    horizons = _accuracy(snapshot).items()
+def _accuracy_metrics(snapshot: Snapshot) -> Iterator[str]:
+    horizons = accuracy_by_horizon(snapshot).items()
     yield gauges(
         "forecast_error",
         "Recent mean absolute error of what was served, of the model, and of each baseline.",
@@ -162,7 +97,7 @@ def _accuracy_metrics(snapshot: Snapshot) -> Iterator[Metric]:
     )
 
 
-def _model_metrics(model: Model, now: int) -> Iterator[Metric]:
+def _model_metrics(model: Model, now: int) -> Iterator[str]:
     ages = [] if model.fitted_at is None else [[(now - model.fitted_at) / SECOND]]
     yield gauges(
         "model_ready",
@@ -188,65 +123,7 @@ def _model_metrics(model: Model, now: int) -> Iterator[Metric]:
         yield gauges(f"feature_{name}", f"A kept feature's {meaning}.", ["feature", "metric"], rows)
 
 
-def _points(forecast: Forecast) -> Iterator[tuple[int, str, dict[str, float]]]:
-    horizons = [format_duration(horizon) for horizon in forecast.horizons.tolist()]
-    rows = zip(forecast.slots.tolist(), forecast.median.tolist(), forecast.upper.tolist(), strict=True)
-    for slot, medians, uppers in rows:
-        for horizon, median, upper in zip(horizons, medians, uppers, strict=True):
-            yield slot, horizon, {"median": median, "upper": upper}
-
-
-def advice_metrics(snapshot: Snapshot) -> Iterator[Metric]:
-    yield from _pool_metrics(snapshot.plans)
-    yield from _server_metrics(snapshot.plans)
-
-
-def actions_json(snapshot: Snapshot) -> dict[str, Any]:
-    return {
-        "time": format_time(snapshot.time),
-        "pools": {
-            plan.pool: {
-                "desired": plan.desired,
-                "current": plan.current,
-                "blind": plan.blind,
-                "paused": plan.paused,
-                "admission": _admission(plan),
-                "actions": [action_json(action) for action in plan.actions],
-                "warnings": [
-                    {
-                        "server": server,
-                        "metric": metric,
-                        "limit": limit,
-                        "seconds": within // SECOND,
-                        "zone": zone,
-                    }
-                    for server, metric, limit, within, zone in plan.warnings
-                ],
-                "notes": [note._asdict() for note in plan.notes],
-            }
-            for plan in snapshot.plans
-        },
-    }
-
-
-def action_json(action: Action) -> dict[str, Any]:
-    fields = action._asdict()
-    return fields | {name: format_time(fields[name]) for name in ("issued", "deadline", "expires")}
-
-
-def controls_json(controls: Controls) -> dict[str, Any]:
-    return {
-        "all_paused": None in controls.paused,
-        "paused": sorted(filter(None, controls.paused)),
-        "pins": sorted(controls.pins),
-        "floors": [
-            {"pool": pool, "servers": servers, "start": format_time(start), "end": format_time(end)}
-            for pool, servers, start, end in controls.floors
-        ],
-    }
-
-
-def _pool_metrics(plans: list[PoolPlan]) -> Iterator[Metric]:
+def _pool_metrics(plans: list[PoolPlan]) -> Iterator[str]:
     yield gauges(
         "pool_desired_servers",
         "How many servers the pool should have: booting ones included, draining ones not.",
@@ -283,12 +160,12 @@ def _pool_metrics(plans: list[PoolPlan]) -> Iterator[Metric]:
     )
 
 
-def _server_metrics(plans: list[PoolPlan]) -> Iterator[Metric]:
+def _server_metrics(plans: list[PoolPlan]) -> Iterator[str]:
     yield gauges(
         "recommended_admission_weight",
         "The share of the pool's new logins to send to the server.",
         ["pool", "server"],
-        ((plan.pool, *weight) for plan in plans for weight in _admission(plan).items()),
+        ((plan.pool, *weight) for plan in plans for weight in plan.weights.items()),
     )
     yield gauges(
         "recommended_move_players",
@@ -325,7 +202,3 @@ def _server_metrics(plans: list[PoolPlan]) -> Iterator[Metric]:
         ["pool", "server", "zone"],
         dict.fromkeys((plan.pool, w.server, w.zone, 1) for plan in plans for w in plan.warnings if w.zone),
     )
-
-
-def _admission(plan: PoolPlan) -> dict[str, float]:
-    return {} if plan.admission is None else dict(zip(plan.servers, plan.admission.tolist(), strict=True))

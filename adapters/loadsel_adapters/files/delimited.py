@@ -6,8 +6,8 @@ import re
 from collections import Counter
 from itertools import islice
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.csv
 
 from loadsel.errors import InputError
 from loadsel_adapters.files import names
@@ -15,6 +15,8 @@ from loadsel_adapters.files.text import note, tidy
 
 SEPARATORS = ";,\t|"  # of two that split equally well, the first wins
 _SAMPLE_ROWS = 40
+_CELLS_AT_ONCE = 1 << 16
+csv.field_size_limit(1 << 26)
 
 
 def read_delimited(text: str) -> tuple[pa.Table, str]:
@@ -26,7 +28,7 @@ def read_delimited(text: str) -> tuple[pa.Table, str]:
         separator = declared[1] if declared else max(SEPARATORS, key=lambda mark: _fit(_sample(head, mark)))
         header, lines = _header(_sample(head, separator))
         start = sum(len(line) + 1 for line in head[:lines])
-        columns = _columns(text[start:].encode(), separator, len(header), lines + bool(declared))
+        columns = _columns(text[start:], separator, len(header), lines + bool(declared))
     except csv.Error as error:
         raise InputError(f"this is not a table ({error}); check for a quote that is never closed") from None
     return pa.table(columns, names=[tidy(name) for name in header]), separator
@@ -35,10 +37,7 @@ def read_delimited(text: str) -> tuple[pa.Table, str]:
 def _sample(lines: list[str], separator: str) -> dict[int, list[str]]:
     """The first rows that hold anything, by the number of their last line."""
     reader = csv.reader((f"{line}\n" for line in lines), delimiter=separator, skipinitialspace=True)
-    try:
-        return dict(islice(((reader.line_num, row) for row in reader if "".join(row).strip()), _SAMPLE_ROWS))
-    except csv.Error:  # under the wrong separator, a wide row is one huge field
-        return {}
+    return dict(islice(((reader.line_num, row) for row in reader if "".join(row).strip()), _SAMPLE_ROWS))
 
 
 def _usual_width(rows: dict[int, list[str]]) -> tuple[int, int]:
@@ -64,30 +63,23 @@ def _header(rows: dict[int, list[str]]) -> tuple[list[str], int]:
     return [""] * has_row_names + header, line
 
 
-def _columns(body: bytes, separator: str, width: int, lines_above: int) -> list[pa.ChunkedArray]:
-    if f'{separator} "'.encode() not in body:
-        numbered = list(map(str, range(width)))
-        try:
-            table = pyarrow.csv.read_csv(
-                pa.BufferReader(body),
-                pyarrow.csv.ReadOptions(column_names=numbered, block_size=1 << 26, use_threads=False),
-                pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
-                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(numbered, pa.string())),
-            )
-            if body.count(b'"') % 2 == 0:
-                return list(table.columns)
-        except pa.ArrowInvalid:
-            pass
-    # Slower, but it allows spaces before quotes and lines of spaces, and knows the line of a fault.
-    reader = csv.reader(io.StringIO(body.decode()), delimiter=separator, skipinitialspace=True, strict=True)
-    rows = []
+def _columns(body: str, separator: str, width: int, lines_above: int) -> list[pa.ChunkedArray]:
+    reader = csv.reader(io.StringIO(body), delimiter=separator, skipinitialspace=True, strict=True)
+    cells: list[str] = []
+    chunks = []  # Arrow's text takes a fraction of the memory of Python's
     for row in reader:
-        if not "".join(row).strip():
-            continue
-        if len(row) < width or "".join(row[width:]).strip():
-            raise InputError(
-                f"line {lines_above + reader.line_num} has {len(row)} cells and the header has {width}; "
-                f"complete or remove it, and put quotes around cells that hold {separator!r}"
-            )
-        rows.append(row)
-    return [pa.chunked_array([[row[column] for row in rows]], pa.string()) for column in range(width)]
+        if len(row) != width:
+            if not "".join(row).strip():
+                continue
+            if len(row) < width or "".join(row[width:]).strip():
+                raise InputError(
+                    f"line {lines_above + reader.line_num} has {len(row)} cells and the header has {width}; "
+                    f"complete or remove it, and put quotes around cells that hold {separator!r}"
+                )
+            del row[width:]
+        cells += row
+        if len(cells) >= _CELLS_AT_ONCE:
+            chunks.append(pa.array(cells, pa.string()))
+            cells = []
+    by_row = pa.concat_arrays([*chunks, pa.array(cells, pa.string())])
+    return [pa.chunked_array([by_row.take(np.arange(first, len(by_row), width))]) for first in range(width)]

@@ -2,10 +2,10 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.json
 
 from loadsel.errors import InputError
 from loadsel_adapters.files.text import tidy
@@ -19,8 +19,6 @@ def is_json(text: str) -> bool:
 
 def read_json(text: str) -> pa.Table | list[dict[str, Any]]:
     """A table of rows, or the series of a Prometheus result or a VictoriaMetrics export."""
-    if (table := _uniform_lines(text)) is not None:
-        return table
     records = [record for value in _values(text) for record in _records(value)]
     if not all(isinstance(record, dict) for record in records):
         raise InputError('give rows as objects, such as {"timestamp": 1772388000, "server": "eu-1", ...}')
@@ -29,23 +27,6 @@ def read_json(text: str) -> pa.Table | list[dict[str, Any]]:
     rows = [_flat(record) for record in records]
     keys = dict.fromkeys(key for row in rows for key in row)
     return pa.table([_column([row.get(key) for row in rows]) for key in keys], names=list(map(tidy, keys)))
-
-
-def _uniform_lines(text: str) -> pa.Table | None:
-    """The quick way, for flat JSON Lines in which each key keeps its type."""
-    try:
-        first = json.loads(text[: max(0, text.find("\n"))])
-        if not isinstance(first, dict) or any(isinstance(v, dict | list) for v in first.values()):
-            return None
-        # Declared, or Arrow would turn text into times and forget which had an offset.
-        texts = pa.schema({key: pa.string() for key, value in first.items() if isinstance(value, str)})
-        table = pyarrow.json.read_json(
-            pa.BufferReader(text.encode()), parse_options=pyarrow.json.ParseOptions(explicit_schema=texts)
-        )
-    except (ValueError, RecursionError):
-        return None
-    is_flat = set(table.column_names) == set(first) and not any(map(pa.types.is_nested, table.schema.types))
-    return table.select(list(first)).rename_columns(list(map(tidy, first))) if is_flat else None
 
 
 def _values(text: str) -> list[Any]:
@@ -69,7 +50,7 @@ def _records(value: Any) -> list[Any]:
         return value if isinstance(value, list) else [value]
     if value.get("status") == "error" and "errorType" in value:
         raise InputError(f"this is a failed query ({value.get('error')!s:.120}); export it again")
-    if "metric" in value:
+    if "metric" in value or {list, dict}.isdisjoint(map(type, value.values())):
         return [value]
     lengths = {len(cells) if isinstance(cells, list) else 0 for cells in value.values()}
     if len(value) > 1 and len(lengths) == 1 and all(lengths):  # a list for each column
@@ -83,6 +64,8 @@ def _records(value: Any) -> list[Any]:
 
 def _flat(record: dict[str, Any]) -> dict[str, Any]:
     """Inner objects, such as `tags` and `fields`, give their keys to the row."""
+    if dict not in map(type, record.values()):
+        return record
     row = {key: value for key, value in record.items() if not isinstance(value, dict)}
     for outer, inner in record.items():
         if isinstance(inner, dict):
@@ -91,10 +74,8 @@ def _flat(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _column(cells: list[Any]) -> pa.Array:
-    if {type(cell) for cell in cells} <= {int, float, type(None)}:
-        try:
+    if (kinds := set(map(type, cells)) - {type(None)}) <= {int, float} or kinds in ({str}, {bool}):
+        with suppress(pa.ArrowException, OverflowError, UnicodeError):
             return pa.array(cells)
-        except (pa.ArrowException, OverflowError):
-            pass
     texts = [cell if cell is None or isinstance(cell, str) else json.dumps(cell) for cell in cells]
     return pa.array([text and text.encode(errors="replace") for text in texts], pa.string())

@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 
 from loadsel.arrays import Ints
 from loadsel.errors import InputError
-from loadsel.replay.tables import split_by
+from loadsel.tables import split_by
 from loadsel.telemetry.batch import CAPACITY, STATE, as_names, name_codes
 from loadsel.telemetry.rows import POOL, SERVER, TIMESTAMP, UTC_TIME, ZONE
 from loadsel_adapters.files import names

@@ -80,8 +80,8 @@ class Prometheus:
                 kind.append((series, time[time <= end], value[time <= end]))
         fetched = sum(len(time) for _, time, _ in gauges + counters)
         counters = await at_scrape_times(counters, lambda query: self._range("", query, span))
-        batch, dropped = await asyncio.to_thread(self.mapper.map, readings_of(gauges + counters), now)
-        return Mapped(_on_grid(batch, start, resolution), dropped), fetched
+        mapped = await asyncio.to_thread(self.mapper.map, readings_of(gauges + counters), now)
+        return mapped._replace(batch=_on_grid(mapped.batch, start, resolution)), fetched
 
     async def _range(self, name: str, promql: str, span: dict[str, Any]) -> list[History]:
         results = await self._call("query_range", {"query": promql} | span)

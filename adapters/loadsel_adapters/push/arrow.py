@@ -16,10 +16,13 @@ _FILE_PREFIX = b"ARROW1\0\0"  # the file format is this, a stream and a footer
 _MESSAGE_HEADER, _DICTIONARY_DATA, _BATCH_BUFFERS, _BATCH_COMPRESSION = 2, 1, 2, 3
 
 
-def read_arrow_rows(body: bytes) -> pa.Table:
+def read_arrow_rows(body: bytes, company: int = 1) -> pa.Table:
+    """A body that is read with others, `company` in all, has only its share of each limit."""
     body = body.removeprefix(_FILE_PREFIX)
     try:
-        check_body_size(sum(map(_unpacked_size, pa.ipc.MessageReader.open_stream(pa.BufferReader(body)))))
+        check_body_size(
+            company * sum(map(_unpacked_size, pa.ipc.MessageReader.open_stream(pa.BufferReader(body))))
+        )
     except struct.error:
         raise ValueError("the Arrow stream is damaged") from None
     reader = pa.ipc.open_stream(body, options=pa.ipc.IpcReadOptions(use_threads=False))
@@ -29,9 +32,9 @@ def read_arrow_rows(body: bytes) -> pa.Table:
         if kind.num_fields or pa.types.is_dictionary(kind):
             raise LimitError("nesting", f"{field.name:.60}: give numbers or text, not {field.type!s:.60}")
     rows = reader.read_all()
-    check_table_size(rows.num_rows, rows.num_columns)
+    check_table_size(company * rows.num_rows, rows.num_columns)
     text = sum(_shared_text_size(chunk) for n, _ in others for chunk in rows[n].chunks)
-    check_body_size(text // 4)  # names repeat, so allow them more
+    check_body_size(company * text // 4)  # names repeat, so allow them more
     rows.validate(full=True)
     return rows
 

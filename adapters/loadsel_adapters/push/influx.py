@@ -11,7 +11,8 @@ from loadsel.arrays import Floats, Ints, Mask
 from loadsel.errors import InputError
 from loadsel.times import HOUR, MINUTE, SECOND, step_of
 from loadsel_adapters.lines import content_lines, numbers_in, pieces
-from loadsel_adapters.relabel.series import Push, Readings, Series
+from loadsel_adapters.push import Push
+from loadsel_adapters.relabel.series import Readings, Series
 
 MALFORMED = "its tags are malformed"
 _PER_MILLISECOND = {"": 10**6, "n": 10**6, "ns": 10**6, "u": 1000, "us": 1000, "ms": 1}
@@ -23,14 +24,14 @@ _HEAD_OR_STRING = re.compile(rb'(^[ \t]*(?:#.*|[^ \n]+ ))|="(?:[^"\\]|\\.)*"', r
 _TRUE, _FALSE = (b"t", b"T", b"true", b"True", b"TRUE"), (b"f", b"F", b"false", b"False", b"FALSE")
 
 
-def parse_lines(pushes: list[Push], precision: str) -> tuple[Readings, list[str]]:
+def parse_lines(pushes: list[Push]) -> tuple[Readings, list[str]]:
     """The numeric fields of the sound lines, and the first few malformed lines. Strings are ignored."""
     lines, push_of = content_lines([_simplified(push.body) for push in pushes])
     words = pc.split_pattern(lines, b" ")
     time, is_bad = numbers_in(pieces(words, 2), pa.int64())
     lengths = np.asarray(pc.list_value_length(words))
     time = np.where(
-        lengths > 2, _milliseconds(time, precision), np.array([push.time for push in pushes])[push_of]
+        lengths > 2, _milliseconds(time, pushes[0].dialect), np.array([push.time for push in pushes])[push_of]
     )
     is_bad |= lengths > 3
 
@@ -45,7 +46,7 @@ def parse_lines(pushes: list[Push], precision: str) -> tuple[Readings, list[str]
     kept = ~is_bad[line] & ~is_string
     keys = pc.binary_join_element_wise(pieces(words, 0).take(line[kept]), name.filter(kept), b" ")
     faults = [_text(bad) for bad in lines.take(np.flatnonzero(is_bad)[:3]).to_pylist()]
-    return Readings(keys, _series, time[line[kept]], value[kept]), faults
+    return Readings(keys.to_pylist(), _series, time[line[kept]], value[kept]), faults
 
 
 def _simplified(body: bytes) -> bytes:

@@ -1,36 +1,39 @@
 """The protobuf messages of remote write, and OTLP's error, with only the fields that are read."""
 
-from typing import Any
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-
-# A field is `number type name`, with `*` before a repeated type. Time series stay bytes, to be read in bulk.
-_MESSAGES = {
-    "WriteRequest": ["1 *bytes timeseries", "3 *Metadata metadata"],
-    "Metadata": ["1 int32 type", "2 string family"],
-    "TimeSeries": ["1 *Label labels", "2 *Sample samples", "4 *Histogram histograms"],
-    "Label": ["1 string name", "2 string value"],
-    "Sample": ["1 double value", "2 int64 time"],
-    "Histogram": ["1 uint64 whole_count", "2 double float_count", "3 double sum", "15 int64 time"],
-    "RequestV2": ["4 *string symbols", "5 *TimeSeriesV2 timeseries"],
-    "TimeSeriesV2": ["1 *uint32 refs", "2 *Sample samples", "3 *Histogram histograms", "5 TypeV2 metadata"],
-    "TypeV2": ["1 int32 type"],
-    "Status": ["1 int32 code", "2 string message"],
-}
-
-
-def _classes() -> dict[str, Any]:
-    file = descriptor_pb2.FileDescriptorProto(name="wire.proto", syntax="proto3")
-    for name, fields in _MESSAGES.items():
-        message = file.message_type.add(name=name)
-        for number, kind, field_name in map(str.split, fields):
-            field = message.field.add(name=field_name, number=int(number))
-            field.label = field.LABEL_REPEATED if kind.startswith("*") else field.LABEL_OPTIONAL
-            if (kind := kind.lstrip("*")) in _MESSAGES:
-                field.type_name = kind
-            else:
-                field.type = getattr(field, f"TYPE_{kind.upper()}")
-    return dict(message_factory.GetMessages([file], descriptor_pool.DescriptorPool()))
-
-
-MESSAGES = _classes()
+# A FileDescriptorProto in protobuf's text format. The time series of 1.0 stay bytes, to be read in bulk.
+_DESCRIPTOR = """
+name: "wire.proto"  syntax: "proto3"
+message_type { name: "WriteRequest"
+  field { number: 1 name: "timeseries" type: TYPE_BYTES label: LABEL_REPEATED }
+  field { number: 3 name: "metadata" type_name: "Metadata" label: LABEL_REPEATED } }
+message_type { name: "Metadata"
+  field { number: 1 name: "type" type: TYPE_INT32 } field { number: 2 name: "family" type: TYPE_STRING } }
+message_type { name: "TimeSeries"
+  field { number: 1 name: "labels" type_name: "Label" label: LABEL_REPEATED }
+  field { number: 2 name: "samples" type_name: "Sample" label: LABEL_REPEATED }
+  field { number: 4 name: "histograms" type_name: "Histogram" label: LABEL_REPEATED } }
+message_type { name: "Label"
+  field { number: 1 name: "name" type: TYPE_STRING } field { number: 2 name: "value" type: TYPE_STRING } }
+message_type { name: "Sample"
+  field { number: 1 name: "value" type: TYPE_DOUBLE } field { number: 2 name: "time" type: TYPE_INT64 } }
+message_type { name: "Histogram"
+  field { number: 1 name: "whole_count" type: TYPE_UINT64 }
+  field { number: 2 name: "float_count" type: TYPE_DOUBLE }
+  field { number: 3 name: "sum" type: TYPE_DOUBLE } field { number: 15 name: "time" type: TYPE_INT64 } }
+message_type { name: "RequestV2"
+  field { number: 4 name: "symbols" type: TYPE_STRING label: LABEL_REPEATED }
+  field { number: 5 name: "timeseries" type_name: "TimeSeriesV2" label: LABEL_REPEATED } }
+message_type { name: "TimeSeriesV2"
+  field { number: 1 name: "refs" type: TYPE_UINT32 label: LABEL_REPEATED }
+  field { number: 2 name: "samples" type_name: "Sample" label: LABEL_REPEATED }
+  field { number: 3 name: "histograms" type_name: "Histogram" label: LABEL_REPEATED }
+  field { number: 5 name: "metadata" type_name: "MetadataV2" } }
+message_type { name: "MetadataV2" field { number: 1 name: "type" type: TYPE_INT32 } }
+message_type { name: "Status"
+  field { number: 1 name: "code" type: TYPE_INT32 } field { number: 2 name: "message" type: TYPE_STRING } }
+"""
+MESSAGES = message_factory.GetMessages(
+    [text_format.Parse(_DESCRIPTOR, descriptor_pb2.FileDescriptorProto())], descriptor_pool.DescriptorPool()
+)

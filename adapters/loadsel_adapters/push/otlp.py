@@ -14,24 +14,25 @@ from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 
 from loadsel.errors import InputError
+from loadsel_adapters.push import Push
 from loadsel_adapters.push.messages import MESSAGES
-from loadsel_adapters.relabel.series import COUNT, SUM, WHOLE, Push, Readings, Series
+from loadsel_adapters.relabel.series import COUNT, SUM, WHOLE, Readings, Series
 
 _DELTA, _NO_RECORDED_VALUE, _INVALID_ARGUMENT = 1, 1, 3
 
 
-def parse_metrics(pushes: list[Push], is_json: bool) -> Readings:
+def parse_metrics(pushes: list[Push]) -> Readings:
     keys: list[Hashable] = []
     times, values = [], []
-    for body, now in pushes:
-        for resource in _request(body, is_json).resource_metrics:
+    for push in pushes:
+        for resource in _request(push.body, push.dialect.endswith("json")).resource_metrics:
             shared = resource.resource.SerializeToString(deterministic=True)
             for metric in (metric for scope in resource.scope_metrics for metric in scope.metrics):
                 for point, name, is_counter, part, value in _samples(metric):
                     # Labels stay bytes unless their series is new. WHOLE is NaN, which equals nothing.
                     own = tuple(map(KeyValue.SerializeToString, point.attributes[:]))
                     keys.append((name, shared, own, is_counter, None if part is WHOLE else part))
-                    times.append(-(-point.time_unix_nano // 10**6) or now)
+                    times.append(-(-point.time_unix_nano // 10**6) or push.time)
                     values.append(math.nan if point.flags & _NO_RECORDED_VALUE else value)
     return Readings(keys, _series, np.array(times, np.int64), np.array(values, float))
 

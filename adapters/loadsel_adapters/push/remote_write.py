@@ -17,9 +17,10 @@ from google.protobuf.message import DecodeError
 
 from loadsel.arrays import Floats, Ints
 from loadsel.errors import InputError, TooLargeError
+from loadsel.telemetry.series_index import NONE
 from loadsel.telemetry.validation import MAX_BODY
+from loadsel_adapters.push import Push
 from loadsel_adapters.push.messages import MESSAGES
-from loadsel_adapters.relabel.catalog import NONE
 from loadsel_adapters.relabel.mapper import Mapped, Mapper
 from loadsel_adapters.relabel.series import COUNT, SUM, Readings, Series, histograms_among, prometheus_series
 
@@ -48,7 +49,6 @@ class _Rows:
         self.keys: list[Hashable] = []
         self.times: list[int] = []
         self.values: list[float] = []
-        self.histograms = 0
 
     def add(self, key: Hashable, series: Any) -> None:
         for sample in series.samples:
@@ -56,7 +56,6 @@ class _Rows:
         for native in series.histograms:
             self._add(_Native(key, SUM), native.time, native.sum)
             self._add(_Native(key, COUNT), native.time, native.whole_count or native.float_count)
-            self.histograms += 1
 
     def _add(self, key: Hashable, time: int, value: float) -> None:
         self.keys.append(key)
@@ -72,34 +71,33 @@ class _Native(NamedTuple):
 
 
 class RemoteWrite:
-    """Reads one request. It adds to `types`, those of the metric families, for the requests to come."""
+    """Reads one group of requests. It adds to `types`, those of the metric families, for those to come."""
 
     def __init__(self, mapper: Mapper, types: dict[str, str]) -> None:
         self._mapper, self._types = mapper, types
-        self.samples = self.histograms = 0  # how many it had
         self._rows = _Rows()
         self._new: dict[Hashable, _Described] = {}  # series that are not known
 
-    def read(self, body: bytes, version: str, now: int) -> Mapped:
+    def read(self, pushes: list[Push]) -> Mapped:
+        version = pushes[0].dialect
         try:
-            readings = (self._read_v1 if version == V1 else self._read_v2)(_unpacked(body))
+            readings = (self._read_v1 if version == V1 else self._read_v2)(pushes)
         except (DecodeError, IndexError, cramjam.DecompressionError):
             raise InputError(f"body: this is not a snappy-compressed {version}; check Content-Type") from None
         guessed = histograms_among({name for name, _ in self._new.values()})
         self._learn({family: kind for family, kind in guessed.items() if family not in self._types})
-        self.histograms = self._rows.histograms
-        self.samples = len(readings.time) - 2 * self.histograms
-        return self._mapper.map(readings, now)
+        return self._mapper.map(readings, pushes[-1].time)
 
-    def _read_v1(self, body: memoryview) -> Readings:
-        request = MESSAGES["WriteRequest"].FromString(body)
-        self._learn({each.family: _TYPES[each.type] for each in request.metadata if each.type in _TYPES})
-        messages = request.timeseries[:]
-        column, time, value = _split_samples(messages)
-        rows = self._mapper.catalog.rows.find(column)
+    def _read_v1(self, pushes: list[Push]) -> Readings:
+        messages: list[bytes] = []
+        for push in pushes:
+            request = MESSAGES["WriteRequest"].FromString(_unpacked(push.body))
+            self._learn({each.family: _TYPES[each.type] for each in request.metadata if each.type in _TYPES})
+            messages += request.timeseries[:]
+        keys, time, value = _split_samples(messages)
+        rows = self._mapper.catalog.find(keys)
         if (is_read := rows != NONE).all():
-            return Readings(column, self._series, time, value, rows=rows)
-        keys = column.to_pylist()
+            return Readings(keys, self._series, time, value, rows=rows)
         for at in np.flatnonzero(~is_read).tolist():
             if described := _split_key(keys[at]):
                 is_read[at], self._new[keys[at]] = True, described
@@ -111,13 +109,17 @@ class RemoteWrite:
             )
         return self._with_rows(list(compress(keys, is_read.tolist())), time[is_read], value[is_read])
 
-    def _read_v2(self, body: memoryview) -> Readings:
-        request = MESSAGES["RequestV2"].FromString(body)
-        symbol, declared = request.symbols[:].__getitem__, {}
-        for series in request.timeseries:
-            self._add(key := "\0".join(map(symbol, series.refs[:])), series)
-            if key in self._new and (kind := _TYPES.get(series.metadata.type)) in ("counter", "gauge"):
-                declared[self._new[key][0]] = kind
+    def _read_v2(self, pushes: list[Push]) -> Readings:
+        declared = {}
+        for push in pushes:
+            request = MESSAGES["RequestV2"].FromString(_unpacked(push.body))
+            symbol, push.samples, push.histograms = request.symbols[:].__getitem__, 0, 0
+            for series in request.timeseries:
+                self._add(key := "\0".join(map(symbol, series.refs[:])), series)
+                push.samples += len(series.samples)
+                push.histograms += len(series.histograms)
+                if key in self._new and (kind := _TYPES.get(series.metadata.type)) in ("counter", "gauge"):
+                    declared[self._new[key][0]] = kind
         self._learn(declared)
         return self._with_rows([], np.empty(0, np.int64), np.empty(0))
 
@@ -186,7 +188,7 @@ def _unpacked(body: bytes) -> memoryview:
     return memoryview(cramjam.snappy.decompress_raw(body))
 
 
-def _split_samples(messages: list[bytes]) -> tuple[pa.Array, Ints, Floats]:
+def _split_samples(messages: list[bytes]) -> tuple[list[bytes], Ints, Floats]:
     """Each message's key, and the time and value of the sample that ends it. With none, the key is empty."""
     joined = pa.array([bytes(_LONG), *messages], pa.binary())  # so that even the first has a whole tail
     _, offsets, content = joined.buffers()
@@ -202,7 +204,7 @@ def _split_samples(messages: list[bytes]) -> tuple[pa.Array, Ints, Floats]:
     cuts = edges[1:].repeat(2)[1:]
     cuts[1::2] -= np.where(is_long, _LONG, np.where(is_short, _SHORT, sizes))
     pieces = pa.Array.from_buffers(pa.binary(), len(cuts) - 1, [None, pa.py_buffer(cuts), content])
-    keys = pieces.take(np.arange(0, len(pieces), 2))
+    keys = pieces.take(np.arange(0, len(pieces), 2)).to_pylist()
     return keys, _varints(time.view(np.int64) >> 16), np.where(is_long, tails["value"], 0)
 
 

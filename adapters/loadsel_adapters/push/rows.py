@@ -1,9 +1,13 @@
-"""The body of `POST /v1/samples`: a JSON array, JSON Lines or an Arrow stream."""
+"""The bodies of `POST /v1/samples`: Arrow, or JSON as an array of objects or objects one after another.
+
+msgspec reads long JSON at speed once it is told the fields, which a few rows suggest. Short bodies, rows
+that do not fit the suggestion, NaN, and all faults go through Python's own parser.
+"""
 
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -11,25 +15,21 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from loadsel.arrays import Ints
 from loadsel.errors import InputError, LimitError, TooLargeError
-from loadsel.telemetry.rows import POOL, SERVER, TIMESTAMP, UTC_TIME, ZONE, row_times
+from loadsel.telemetry.rows import (
+    FLAT_ROWS,
+    POOL,
+    SERVER,
+    ZONE,
+    table_from_dicts,
+)
 from loadsel.telemetry.validation import MAX_CELLS, check_table_size
+from loadsel_adapters.push import Push
 from loadsel_adapters.push.arrow import ARROW_STARTS, read_arrow_rows
 
-ARROW_STREAM = "application/vnd.apache.arrow.stream"
 _ADVICE = 'send JSON, JSON Lines or an Arrow stream of rows such as {"server": "eu-1", "players": 120}'
-
-
-def read_pushed_rows(body: bytes, content_type: str) -> pa.Table:
-    is_arrow = content_type == ARROW_STREAM or body.startswith(ARROW_STARTS)
-    try:
-        return read_arrow_rows(body) if is_arrow else read_json_rows(body)
-    except InputError:
-        raise
-    except (pa.ArrowException, OSError, EOFError, ValueError, OverflowError) as error:
-        raise InputError(f"body: {' '.join(str(error).split()):.160}; {_ADVICE}") from None
-
-
+_SHORT = 4096  # bytes; the rows of such bodies are put into columns together
 _PROBES = (1, 32)  # the first row usually has every field
 _PIECE = 1 << 19  # bytes; no other thread runs while one is read
 _MAX_OBJECTS = 3_000_000  # more than the largest body has room for, unless they are empty
@@ -37,28 +37,59 @@ _FLAT_OBJECT = re.compile(rb"\{[^{}]*+\}")
 # Only an opening quote can have a letter after it, so this never matches within a text.
 _BETWEEN_ROWS = re.compile(rb'\}\s*+(,?)\s*+(?=\{\s*+"\w)')
 _SPACE = re.compile(r"\s*")
+_DECODER = json.JSONDecoder(object_hook=lambda row: row)  # a hook lets other threads run during a long array
 _LABELS = (SERVER, POOL, ZONE)
-_FLAT = "a row is one flat object of names, numbers and text"
+
 
 _Fields = tuple[tuple[str, type], ...]
 _KINDS: dict[type, type] = {bool: bool, int: float, float: float, str: str}
 _COLUMNS = {bool: pa.bool_(), float: pa.float64(), str: pa.string()}
 
 
-def read_json_rows(body: bytes) -> pa.Table:
+def read_rows(pushes: list[Push]) -> list[tuple[pa.Table, Ints]]:
+    """A table for the pushes of each shape, and the time at which each of its rows came."""
+    alike: defaultdict[Hashable, list[tuple[Any, int]]] = defaultdict(list)
     try:
-        for probes in _PROBES:
-            try:
-                return _read_typed(body, _suggested_fields(body, probes))
-            except LimitError:
-                raise
-            except (ValueError, msgspec.DecodeError):
-                continue
-        if body.count(b"{") + body.count(b"[") > _MAX_OBJECTS:
-            raise TooLargeError(f"body: the limit is {_MAX_OBJECTS:,} rows; send it in parts")
-        return _read_by_row(body.decode("utf-8-sig"))
+        for push in pushes:
+            if len(rows := _parsed(push.body, len(pushes))):
+                alike[_shape(rows)].append((rows, push.time))
+        return [_joined(*zip(*parts, strict=True)) for parts in alike.values()]
+    except InputError:
+        raise
     except RecursionError:
-        raise LimitError("nesting", f"body: this is nested too deeply; {_FLAT}") from None
+        raise LimitError("nesting", f"body: this is nested too deeply; {FLAT_ROWS}") from None
+    except (pa.ArrowException, OSError, EOFError, ValueError, OverflowError) as error:
+        raise InputError(f"body: {' '.join(str(error).split()):.160}; {_ADVICE}") from None
+
+
+def _parsed(body: bytes, company: int) -> pa.Table | list[dict[str, Any]]:
+    if body.startswith(ARROW_STARTS):
+        return read_arrow_rows(body, company)
+    if len(body) <= _SHORT:
+        return list(_objects(body))
+    for probes in _PROBES:
+        try:
+            return _read_typed(body, _suggested_fields(body, probes))
+        except LimitError:
+            raise
+        except (ValueError, msgspec.DecodeError):
+            continue
+    if body.count(b"{") + body.count(b"[") > _MAX_OBJECTS:
+        raise TooLargeError(f"body: the limit is {_MAX_OBJECTS:,} rows; send it in parts")
+    return table_from_dicts(_objects(body))
+
+
+def _shape(rows: pa.Table | list[dict[str, Any]]) -> Hashable:
+    """Only bodies with the same fields are joined, so that one cannot make up for what another lacks."""
+    if isinstance(rows, list):
+        return frozenset((n, type(v) is str) for row in rows for n, v in row.items() if v is not None)
+    return bytes(rows.schema.serialize())
+
+
+def _joined(parts: tuple[Any, ...], times: tuple[int, ...]) -> tuple[pa.Table, Ints]:
+    is_json = isinstance(parts[0], list)
+    table = table_from_dicts(row for rows in parts for row in rows) if is_json else pa.concat_tables(parts)
+    return table, np.repeat(times, list(map(len, parts)))
 
 
 def _suggested_fields(body: bytes, probes: int) -> _Fields:
@@ -100,46 +131,14 @@ def _pieces(body: bytes) -> Iterator[bytes]:
     yield opening + body[start:]
 
 
-def _read_by_row(text: str) -> pa.Table:
-    places: dict[str, list[int]] = defaultdict(list)
-    values: dict[str, list[Any]] = defaultdict(list)
-    count = 0
-    for count, row in enumerate(_rows(text), start=1):
-        if not isinstance(row, dict):
-            raise InputError(f"body: row {count} is not an object; {_FLAT}")
-        for name, value in row.items():
-            if value is not None:
-                places[name].append(count - 1)
-                values[name].append(value)
-        check_table_size(count, len(places))
-    columns = {SERVER: pa.nulls(count)}
-    for name, rows in places.items():
-        positions = np.full(count, -1)
-        positions[rows] = np.arange(len(rows))
-        columns[name] = _column(name, values[name]).take(pa.array(positions, mask=positions < 0))
-    return pa.table(columns)
-
-
-def _rows(text: str) -> Iterator[Any]:
-    # A hook in Python lets other threads run during a long array.
-    decoder, position = json.JSONDecoder(object_hook=lambda row: row), 0
+def _objects(body: bytes) -> Iterator[dict[str, Any]]:
+    text, position, count, fields = body.decode("utf-8-sig"), 0, 0, set[str]()
     while (space := _SPACE.match(text, position)) and space.end() < len(text):
-        value, position = decoder.raw_decode(text, space.end())
-        yield from value if isinstance(value, list) else [value]
-
-
-def _column(name: str, values: list[Any]) -> pa.Array:
-    kinds = set(map(type, values))
-    if kinds & {list, dict}:
-        raise LimitError("nesting", f"{name:.60}: give a number or text, not a list or object; {_FLAT}")
-    if kinds == {str} or name in _LABELS:
-        return pa.array([value if isinstance(value, str) else json.dumps(value) for value in values])
-    if str not in kinds:
-        return pa.array(np.array(values, np.float64))
-    is_text = np.array([isinstance(value, str) for value in values])
-    if name != TIMESTAMP:
-        raise InputError(f"{name:.60}: give a number in every row, not {values[is_text.argmax()]!r:.60}")
-    times = np.empty(len(values), np.int64)
-    for rows in map(np.flatnonzero, (is_text, ~is_text)):
-        times[rows] = row_times(_column(name, [values[row] for row in rows]))
-    return pa.array(times, UTC_TIME)
+        value, position = _DECODER.raw_decode(text, space.end())
+        for row in value if isinstance(value, list) else [value]:
+            count += 1
+            if not isinstance(row, dict):
+                raise InputError(f"body: row {count} is not an object; {FLAT_ROWS}")
+            fields.update(row)
+            check_table_size(count, len(fields))
+            yield row

@@ -2,71 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable
-from itertools import islice, repeat
+from itertools import repeat
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from loadsel.arrays import Array, Floats, Ints, Mask, run_starts
-from loadsel.telemetry.batch import as_names
+from loadsel.telemetry.series_index import NONE, SymbolTable
 from loadsel_adapters.relabel.routing import Route, Router
 from loadsel_adapters.relabel.series import Keys, Readings, Series
-
-NONE = -1
-_STRIDE = 32
-
-
-class Rows(dict[Hashable, int]):
-    """The row of each key, in order of arrival.
-
-    Senders repeat their series in much the same order. So of keys in a column only a few are looked up,
-    the rest are guessed to follow them, and the guesses are checked all at once.
-    """
-
-    _written = pa.nulls(0, pa.binary())  # the keys of the first rows; `pa.array` here would load pandas
-
-    def find(self, keys: Keys) -> Ints:
-        """The row of each key, or NONE."""
-        if not isinstance(keys, pa.Array):
-            return np.fromiter(map(self.get, keys, repeat(NONE)), np.int64, len(keys))
-        if len(keys) < _STRIDE or not self:
-            return self.find(keys.to_pylist())
-        if 16 * (len(self) - len(self._written)) > len(self._written):
-            new = [key if isinstance(key, bytes) else None for key in islice(self, len(self._written), None)]
-            self._written = pa.concat_arrays([self._written, pa.array(new, pa.binary())])
-        anchors = self.find(keys.take(np.arange(0, len(keys), _STRIDE)).to_pylist())
-        rows = (anchors[:, None] + np.arange(_STRIDE)).ravel()[: len(keys)] % len(self._written)
-        is_right = pc.equal(self._written.take(rows), keys)
-        if is_right.true_count < len(keys):
-            wrong = np.flatnonzero(~np.asarray(is_right.fill_null(False)))
-            rows[wrong] = self.find(keys.take(wrong).to_pylist())
-        return np.asarray(rows)
-
-
-class Codes(dict[str | None, int]):
-    """Each name's position in a list, to which new names are added."""
-
-    def __init__(self, names: list[str]) -> None:
-        super().__init__({None: NONE} | {name: code for code, name in enumerate(names)})
-        self.names = names
-
-    def __missing__(self, name: str) -> int:
-        self.names.append(name)
-        return self.setdefault(name, len(self.names) - 1)
-
-    def spelled(self, codes: Ints) -> pa.DictionaryArray:
-        """Codes as a column of names, whose dictionary has only those that it uses."""
-        if codes.max(initial=NONE) == NONE:
-            return as_names(None, len(codes))
-        position = np.zeros(len(self.names) + 1, np.int32)
-        position[codes := codes.astype(np.intp)] = 1
-        used = position[:NONE].nonzero()[0]
-        position[used] = np.arange(len(used))
-        indices = pa.array(position.take(codes), mask=codes == NONE if position[NONE] else None)
-        names = pa.array([*map(self.names.__getitem__, used.tolist())], pa.string())
-        return pa.DictionaryArray.from_arrays(indices, names, safe=False)
-
 
 RECENT = 8  # samples kept of each series: how far one of a sender's queues may lag behind another
 MAX_SERIES = 1_000_000
@@ -77,8 +20,7 @@ _ROUTE = np.dtype(
     + [("part", "f8"), ("scale", "f8"), ("least", "f8")]
 )
 _STATE = np.dtype(
-    [("leader", "i4"), ("members", "i4"), ("is_verbatim", "?")]
-    + [(f, "i8") for f in ("used", "born", "newest", "written")]
+    [("leader", "i4"), ("members", "i4")] + [(f, "i8") for f in ("used", "born", "newest", "written")]
 )
 _UNHEARD = {"born": np.iinfo(np.int64).max, "newest": NONE, "written": 0, "times": NONE, "values": np.nan}
 _DROPPED = (NONE, NONE, NONE, 0, 0, 0, False, np.nan, 1, 0)  # and its metric is the reason
@@ -89,9 +31,9 @@ class Catalog:
 
     def __init__(self, router: Router) -> None:
         self._router = router
-        self.rows = Rows()
+        self.rows: dict[Hashable, int] = {}
         self._leaders: dict[int, int] = {}
-        self._spell([])
+        self._number_names([])
         self._columns = {
             name: np.empty(0, kind[name]) for kind in (_ROUTE, _STATE) for name in kind.names or ()
         }
@@ -104,22 +46,20 @@ class Catalog:
     def is_overfull(self) -> bool:
         return len(self.rows) > MAX_SERIES
 
+    def find(self, keys: Keys) -> Ints:
+        """The row of each key, or NONE."""
+        return np.fromiter(map(self.rows.get, keys, repeat(NONE)), np.int64, len(keys))
+
     def identify(self, readings: Readings, now: int) -> Ints:
         """The row of each sample's series, adding those that are new."""
-        keys = readings.keys
-        rows = self.rows.find(keys) if readings.rows is None else readings.rows
+        rows = self.find(readings.keys) if readings.rows is None else readings.rows
         if rows.min(initial=0) == NONE:
-            unknown = np.flatnonzero(rows == NONE)
-            keys = (
-                keys.take(unknown).to_pylist()
-                if isinstance(keys, pa.Array)
-                else [keys[int(at)] for at in unknown]
-            )
-            new = dict(zip(keys, unknown.tolist(), strict=True))
-            self._add(
-                list(new), np.array([self._routed(readings.describe(*each)) for each in new.items()], _ROUTE)
-            )
-            rows[unknown] = self.rows.find(keys)
+            unknown = np.flatnonzero(rows == NONE).tolist()
+            keys = [readings.keys[at] for at in unknown]
+            new = dict(zip(keys, unknown, strict=True))
+            routes = [self._routed(readings.describe(*each)) for each in new.items()]
+            self._add(list(new), np.array(routes, _ROUTE))
+            rows[unknown] = self.find(keys)
         self["used"][rows] = now
         return rows if readings.key_of is None else rows[readings.key_of]
 
@@ -175,9 +115,10 @@ class Catalog:
         pairs = (self[column][self["server"] == NONE].tolist() for column in ("metric", "origin"))
         return Counter((self.names[reason], self.names[name]) for reason, name in zip(*pairs, strict=True))
 
-    def _spell(self, names: list[str]) -> None:
-        codes = Codes(names)
-        self.names, self.code, self.spelled = names, codes.__getitem__, codes.spelled
+    def _number_names(self, names: list[str]) -> None:
+        symbols = SymbolTable()
+        symbols.table(names)
+        self.names, self.code, self.decode = symbols.names, symbols.code, symbols.decode
 
     def _routed(self, series: Series | str) -> tuple[object, ...]:
         route: Route | str = series if isinstance(series, str) else self._router.route(series)
@@ -197,8 +138,6 @@ class Catalog:
         self.rows.update(zip(keys, range(first, end), strict=True))
         for name in _ROUTE.names or ():
             self[name][first:] = routes[name]
-        is_gauge = ~routes["is_counter"] & np.isnan(routes["part"]) & (routes["zone"] == NONE)
-        self["is_verbatim"][first:] = is_gauge & (routes["scale"] == 1) & np.isneginf(routes["least"])
         for name, blank in _UNHEARD.items():
             self[name][first:] = blank
         self._group(first)
@@ -212,10 +151,10 @@ class Catalog:
     def _keep(self, kept: Mask) -> None:
         self._columns = {name: self[name][kept] for name in self._columns}
         keys = (key for key, keep in zip(self.rows, kept.tolist(), strict=True) if keep)
-        self.rows = Rows((key, row) for row, key in enumerate(keys))
+        self.rows = {key: row for row, key in enumerate(keys)}
         used = np.unique(np.concatenate([[NONE], *(self[name] for name in _NAMES)]))
         for name in _NAMES:
             self[name][:] = np.searchsorted(used, self[name]) - 1
-        self._spell([self.names[code] for code in used[1:].tolist()])
+        self._number_names([self.names[code] for code in used[1:].tolist()])
         self._leaders = {}
         self._group(0)

@@ -13,8 +13,9 @@ from loadsel.arrays import Floats, Ints, Mask, run_ends, run_starts
 from loadsel.telemetry.batch import COUNTER
 from loadsel.telemetry.downsample import counters_to_rates
 from loadsel.telemetry.open_samples import Samples
+from loadsel.telemetry.series_index import NONE
 from loadsel.times import MINUTE, SECOND
-from loadsel_adapters.relabel.catalog import NONE, Catalog
+from loadsel_adapters.relabel.catalog import Catalog
 from loadsel_adapters.relabel.routing import Combine
 from loadsel_adapters.relabel.series import COUNT, SUM
 

@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +10,10 @@ import numpy as np
 from loadsel.arrays import Array, Floats, Ints, Mask, run_starts
 from loadsel.settings import DEFAULT_POOL
 from loadsel.telemetry.batch import Batch, make_batch
+from loadsel.telemetry.series_index import NONE
 from loadsel.telemetry.validation import CLOCK_SKEW
 from loadsel.times import MINUTE
-from loadsel_adapters.relabel.catalog import NONE, RECENT, Catalog
+from loadsel_adapters.relabel.catalog import RECENT, Catalog
 from loadsel_adapters.relabel.combining import LOOKBACK_INTERVALS, Points, combined
 from loadsel_adapters.relabel.routing import LOAD, PROXY, Router
 from loadsel_adapters.relabel.rules import MappingSettings
@@ -64,6 +65,7 @@ MARKED = float(RECENT)  # a stale marker ends a series
 class Mapped(NamedTuple):
     batch: Batch
     dropped: Counter[str]  # samples, by reason
+    problems: Sequence[str] = ()  # what the sender should be told
 
 
 class Mapping:
@@ -117,10 +119,6 @@ class Mapper:
         # A sample with an impossible time goes on as it is, for the buffer's limits to refuse.
         is_timely = (time >= 0) & (time <= now + CLOCK_SKEW)
         is_alone = catalog["members"].take(catalog["leader"].take(rows)) == 1
-        if (is_alone & catalog["is_verbatim"].take(rows) & is_timely & np.isfinite(value)).all():
-            catalog.remember(rows, time, value)
-            return Points(rows, catalog["metric"].take(rows), np.full(len(rows), NONE), time, value)
-
         value = np.where((value >= catalog["least"][rows]) & np.isfinite(value), value, np.nan)
         part = catalog["part"][rows]
         value *= np.where(np.isnan(part) | (part == SUM), catalog["scale"][rows], 1)
@@ -143,8 +141,8 @@ class Mapper:
         if is_shared.any():
             source, places = self._spread(points.row, is_shared, np.array(places))
             points = Points(*(column[source] for column in points))
-        server, pool, zone = map(catalog.spelled, places)
-        metric = catalog.spelled(points.metric)
+        server, pool, zone = map(catalog.decode, places)
+        metric = catalog.decode(points.metric)
         return make_batch(
             server=server, metric=metric, time=points.time, value=points.value, pool=pool, zone=zone
         )

@@ -5,19 +5,13 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-import pyarrow as pa
 
 from loadsel.arrays import Floats, Ints
 
 # A histogram's series are told apart by `Series.part`: a bucket's upper bound, or one of these.
 SUM, COUNT, WHOLE = -math.inf, math.inf, math.nan
 
-Keys: TypeAlias = Sequence[Hashable] | pa.BinaryArray
-
-
-class Push(NamedTuple):
-    body: bytes
-    time: int  # when it came, for the samples that do not say
+Keys: TypeAlias = Sequence[Hashable]
 
 
 class Series(NamedTuple):

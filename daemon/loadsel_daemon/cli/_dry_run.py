@@ -2,14 +2,13 @@
 
 import asyncio
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import click
 import pyarrow as pa
 
-from loadsel.errors import InputError
+from loadsel.errors import InputError, LimitError
 from loadsel.settings import DEFAULT_POOL
 from loadsel.telemetry.batch import SCHEMA, Batch
 from loadsel.times import MINUTE, SECOND
@@ -22,7 +21,6 @@ from loadsel_adapters.relabel.mapper import Mapper, Mapping
 from loadsel_daemon.config import Config
 from loadsel_daemon.http.app import build_app
 from loadsel_daemon.http.server import Listener
-from loadsel_daemon.ingest.sources import intake_of
 from loadsel_daemon.service import Service, wall_clock
 
 _PAUSE_SECONDS = 1  # between the two polls that a rate needs
@@ -46,28 +44,23 @@ class _Listening(Service):
         super().__init__(config)
         self._found = found
 
-    async def receive(self, read: Callable[[], Batch], all_or_none: bool = False) -> None:
-        def noted() -> Batch:
-            if len(batch := read()):
-                self._found.batches.append(batch)
-            return batch
-
-        await super().receive(noted, all_or_none)
+    def commit(self, batch: Batch, whole: bool) -> LimitError | None:
+        self._found.batches.append(batch)
+        return super().commit(batch, whole)
 
 
 async def dry_run(config: Config, wait: int) -> DryRun:
     """Poll each source, and listen for pushes for `wait`."""
     found = DryRun()
     service = _Listening(config, found)
-    intake = intake_of(service)
     if wait:
         await service.cycle()
         async with Listener(config).serving(build_app(service)):
             await asyncio.sleep(wait / SECOND)
         found.sources.append((config.listen, "" if found.batches else "no samples were pushed to it"))
-        for mapper in (intake.remote_write, intake.influx, intake.otlp):
+        for mapper in service.sources.mappers.values():
             found.add_dropped(mapper)
-    await _poll(config, intake.mapping, found)
+    await _poll(config, service.sources.mapping, found)
     return found
 
 

@@ -15,7 +15,7 @@ from loadsel_adapters.files.timestamps import in_utc, stamps_in
 from loadsel_adapters.files.traces import joined_batch, read_recording
 from loadsel_adapters.pull.settings import without_secrets
 from loadsel_adapters.relabel.mapper import Mapped, Mapping
-from loadsel_adapters.relabel.proxy_rows import with_proxies_as_signals
+from loadsel_adapters.relabel.routing import with_proxies_as_signals
 from loadsel_daemon.config import Config, load_config
 
 

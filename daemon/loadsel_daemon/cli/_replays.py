@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple, get_origin
+from typing import Any, NamedTuple
 
 import click
 from rich.console import Console
@@ -14,18 +13,17 @@ from rich.progress import Progress
 from rich.table import Table
 
 from loadsel.errors import InputError
-from loadsel.replay.backtest import Findings, Run, carry_out, pool_traces
-from loadsel.replay.driver import check_metrics
-from loadsel.replay.traces import SPARSE, spacings, step_for
+from loadsel.replay.backtest import Backtest, Run, carry_out
+from loadsel.replay.traces import pool_traces, with_step_for
 from loadsel.report.comparisons import Comparison, comparisons
 from loadsel.report.replay import Outcome, runs_report, side_by_side
 from loadsel.settings import Settings
 from loadsel.telemetry.batch import Batch
-from loadsel.times import format_duration
-from loadsel_adapters.export.replay_files import summary_of, write_index, write_replay
+from loadsel.telemetry.validation import check_metrics
+from loadsel_adapters.export.replay_files import write_index, write_replay
 from loadsel_daemon.cli._cluster import job_map
 from loadsel_daemon.cli._recordings import load_recording
-from loadsel_daemon.config import Config, load_config
+from loadsel_daemon.config import load_config
 
 # A recording may be read differently under these, so it is read again for each of their values.
 SHAPE_READING = ("load", "queue", "kind", "totals", "step", "pool_by", "counter", "timezone", "retention")
@@ -52,42 +50,24 @@ def plan_runs(
     """Every run is checked before any starts. `options` are those of `load_recording`."""
     variants = _variants(sweeps)
     given = {name: value for name, value in options.items() if name not in ("trace", "since", "until")}
-    configs = [load_config(given | _as_options(variant)) for variant in variants]
+    configs = [load_config(given | variant) for variant in variants]
     traces: dict[tuple[str | None, ...], tuple[Batch, list[tuple[str | None, Batch]]]] = {}
     planned = []
     notes: dict[str, None] = {}
     for variant, config in zip(variants, configs, strict=True):
-        if (reading := tuple(map(variant.get, SHAPE_READING))) not in traces:
-            whole, _ = load_recording(options | _as_options(variant))
-            check_metrics(whole, config)
-            traces[reading] = whole, _by_pool(whole, config) if each_pool else [(None, whole)]
-        whole, parts = traces[reading]
-        if "limit" in variant:
-            check_metrics(whole, config)
-        settings, remarks = _with_step_for(whole, config, given | _as_options(variant))
+        reading = tuple(map(variant.get, SHAPE_READING))
+        whole, parts = traces.get(reading) or (load_recording(options | variant)[0], [])
+        check_metrics(whole["metric"].unique().to_pylist(), config)
+        parts = parts or (_by_pool(whole, config) if each_pool else [(None, whole)])
+        traces[reading] = whole, parts
+        settings, remarks = with_step_for(
+            whole, config.changed()
+        )  # which leaves secrets out of a cluster's jobs
         notes |= dict.fromkeys(remarks)
         planned += [Planned(pool, variant, Run(trace, settings, followed)) for pool, trace in parts]
     for note in notes:
         click.echo(note, err=True)
     return sorted(planned, key=lambda each: each.pool or "")
-
-
-def _with_step_for(trace: Batch, config: Config, options: dict[str, Any]) -> tuple[Settings, list[str]]:
-    """The settings, with a longer step if none was given and the readings need one; and what to tell."""
-    apart, notes = spacings(trace, config), []
-    closest = min(apart.values(), default=0)
-    if "step" not in config.model_fields_set and closest >= SPARSE * config.step:
-        step = format_duration(step_for(closest))
-        with suppress(InputError):  # a given horizon, say, that does not fit such a step
-            config = load_config(options, {"step": step})
-            notes.append(f"The step is {step}, to suit the readings. Give `loadsel run` the same --step.")
-    if apart and apart[pool := max(apart, key=apart.__getitem__)] >= SPARSE * config.step:
-        notes.append(
-            f"Readings in pool {pool!r} are {format_duration(apart[pool])} apart, but the step is "
-            f'{format_duration(config.step)}, so its size may never leave "learning". '
-            f"Give --step {format_duration(step_for(apart[pool]))}, and horizons that are multiples of it."
-        )
-    return _engine_settings(config), notes
 
 
 def _variants(sweeps: tuple[str, ...]) -> list[dict[str, str]]:
@@ -103,13 +83,6 @@ def _variants(sweeps: tuple[str, ...]) -> list[dict[str, str]]:
     return [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
 
 
-def _as_options(variant: dict[str, str]) -> dict[str, Any]:
-    return {
-        name: (value,) if get_origin(Settings.model_fields[name].annotation) is tuple else value
-        for name, value in variant.items()
-    }
-
-
 def _by_pool(trace: Batch, settings: Settings) -> list[tuple[str | None, Batch]]:
     parts: list[tuple[str | None, Batch]] = [*pool_traces(trace, settings)]
     if not parts:
@@ -117,14 +90,6 @@ def _by_pool(trace: Batch, settings: Settings) -> list[tuple[str | None, Batch]]
     for name in sorted(set(trace["pool"].unique().to_pylist()) - {None, *dict(parts)}):
         click.echo(f"Leaving out pool {name}, which has no readings of its load.", err=True)
     return parts
-
-
-def _engine_settings(config: Config) -> Settings:
-    """The rest holds secrets, which have no business on a cluster."""
-    fields = Settings.model_fields.keys()
-    return Settings.model_construct(
-        config.model_fields_set & fields, **{name: getattr(config, name) for name in fields}
-    )
 
 
 def run_replays(
@@ -145,10 +110,10 @@ def run_replays(
                 results = bar.track(map_jobs(carry_out, runs), len(runs), description="Replaying")
                 tables = _write_many(out, planned, results)
             else:
-                [findings] = map_jobs(
+                [result] = map_jobs(
                     carry_out if cluster else partial(carry_out, stage=partial(_stage, bar)), runs
                 )
-                tables = _write_one(out, findings)
+                tables = _write_one(out, result)
     for comparison in tables.values():
         _show(comparison)
     if "errors" not in tables:
@@ -156,18 +121,18 @@ def run_replays(
     click.echo(f"Results are in {out}; open {out / 'report.html'}")
 
 
-def _write_one(out: Path, findings: Findings) -> dict[str, Comparison]:
+def _write_one(out: Path, result: Backtest) -> dict[str, Comparison]:
     out.mkdir(parents=True, exist_ok=True)
-    write_replay(out, findings)
-    return comparisons(findings)
+    write_replay(out, result)
+    return comparisons(result)
 
 
-def _write_many(out: Path, planned: list[Planned], results: Iterable[Findings]) -> dict[str, Comparison]:
+def _write_many(out: Path, planned: list[Planned], results: Iterable[Backtest]) -> dict[str, Comparison]:
     outcomes, summaries = [], []
-    for number, (each, findings) in enumerate(zip(planned, results, strict=True), 1):
+    for number, (each, result) in enumerate(zip(planned, results, strict=True), 1):
         folder = each.folder(number)
-        outcomes.append(Outcome(each.label, folder, _write_one(out / folder, findings)))
-        summaries.append({"folder": folder, "pool": each.pool, "swept": each.swept} | summary_of(findings))
+        outcomes.append(Outcome(each.label, folder, _write_one(out / folder, result)))
+        summaries.append({"folder": folder, "pool": each.pool, "swept": each.swept} | result.summary)
     write_index(out, {"runs": summaries}, runs_report(outcomes))
     return side_by_side(outcomes)
 

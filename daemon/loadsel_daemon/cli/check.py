@@ -8,7 +8,8 @@ import click
 
 from loadsel.times import parse_duration
 from loadsel_adapters.pull.settings import SourceSettings
-from loadsel_daemon.config import ServerSettings, load_config, settings_options
+from loadsel_daemon.cli._options import settings_options
+from loadsel_daemon.config import ServerSettings, load_config
 
 SHOWN = 20  # names in a list
 

@@ -11,7 +11,7 @@ import click
 from loadsel.errors import InputError
 from loadsel.settings import Settings
 from loadsel.times import format_time
-from loadsel_daemon.config import recording_options, settings_options
+from loadsel_daemon.cli._options import recording_options, settings_options
 
 
 @click.command(help=__doc__)

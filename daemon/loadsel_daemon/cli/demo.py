@@ -11,7 +11,8 @@ from loadsel.snapshot import Snapshot
 from loadsel.telemetry.rows import batch_from_rows
 from loadsel.times import DAY, MINUTE, SECOND
 from loadsel.wording import counted
-from loadsel_daemon.config import ServerSettings, load_config, settings_options
+from loadsel_daemon.cli._options import settings_options
+from loadsel_daemon.config import ServerSettings, load_config
 from loadsel_daemon.process import serve
 from loadsel_daemon.service import Service, log
 

@@ -5,10 +5,9 @@ from typing import Any
 
 import click
 
-from loadsel.errors import InputError
 from loadsel.settings import Settings
 from loadsel_daemon.cli._cluster import cluster_option
-from loadsel_daemon.config import recording_options, settings_options
+from loadsel_daemon.cli._options import recording_options, settings_options
 
 
 @click.command(help=__doc__)
@@ -33,8 +32,6 @@ def command(
     cluster: str | None,
     **options: Any,
 ) -> None:
-    if not 0 <= followed <= 1:
-        raise InputError(f"followed: give a share from 0 to 1, not {followed:g}")
     # Imported late, so that help is quick.
     from loadsel_daemon.cli._replays import run_replays
 

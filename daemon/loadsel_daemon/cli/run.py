@@ -5,7 +5,8 @@ from typing import Any
 import click
 
 from loadsel_adapters.pull.settings import SourceSettings
-from loadsel_daemon.config import ServerSettings, load_config, settings_options
+from loadsel_daemon.cli._options import settings_options
+from loadsel_daemon.config import ServerSettings, load_config
 
 
 @click.command(help=__doc__)
@@ -13,7 +14,7 @@ from loadsel_daemon.config import ServerSettings, load_config, settings_options
 def command(**options: Any) -> None:
     config = load_config(options)
     # Imported late, so that help and mistakes in settings are quick.
-    from loadsel_daemon.ingest.pollers import feeds_for
+    from loadsel_daemon.ingest.pollers import pollers_for
     from loadsel_daemon.process import serve
 
-    serve(config, *feeds_for(config))
+    serve(config, *pollers_for(config))

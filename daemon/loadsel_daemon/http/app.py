@@ -8,8 +8,7 @@ from loadsel.snapshot import Snapshot
 from loadsel.telemetry.validation import MAX_NAME_BYTES
 from loadsel_daemon.http import controls, history, push, scalers
 from loadsel_daemon.http.access import add_safety_headers, check_access
-from loadsel_daemon.http.requests import HELD_BY_ALL, SERVICE, Held, current_pages, explain_refusals
-from loadsel_daemon.ingest.queue import GATHERING, Gathering
+from loadsel_daemon.http.requests import HELD_BY_ALL, SERVICE, Held, current_responses, explain_refusals
 from loadsel_daemon.service import Service
 
 _PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
@@ -22,7 +21,7 @@ def build_app(service: Service) -> web.Application:
     app = web.Application(
         middlewares=[explain_refusals, check_access], handler_args={"auto_decompress": False}
     )
-    app[SERVICE], app[HELD_BY_ALL], app[GATHERING] = service, Held(), Gathering()
+    app[SERVICE], app[HELD_BY_ALL] = service, Held()
     app.on_response_prepare.append(add_safety_headers)
     app.add_routes([*routes, *push.routes, *history.routes, *scalers.routes, *controls.routes])
     return app
@@ -42,7 +41,7 @@ async def _ready(request: web.Request) -> web.Response:
 
 @routes.get("/metrics")
 async def _metrics(request: web.Request) -> web.StreamResponse:
-    parts = (current_pages(request).metrics, generate_latest(request.app[SERVICE].health))
+    parts = (current_responses(request).metrics, generate_latest(request.app[SERVICE].health))
     return web.Response(body=b"".join(parts), headers={"Content-Type": _PROMETHEUS_TEXT})
 
 
@@ -50,14 +49,16 @@ async def _metrics(request: web.Request) -> web.StreamResponse:
 @routes.get("/v1/actions")
 @routes.get("/v1/features")
 async def _json_page(request: web.Request) -> web.Response:
-    return web.Response(body=await current_pages(request).json(request.path), content_type="application/json")
+    return web.Response(
+        body=await current_responses(request).json(request.path), content_type="application/json"
+    )
 
 
 @routes.get("/")
 async def status(request: web.Request) -> web.Response:
     service, find = request.app[SERVICE], request.query.get("find", "").strip()[:MAX_NAME_BYTES]
     choices = (find, service.is_simulated, not service.is_ready)
-    body = await current_pages(request).once(
+    body = await current_responses(request).once(
         ("/", *choices), lambda snapshot: _render(snapshot, service.config, *choices)
     )
     return web.Response(

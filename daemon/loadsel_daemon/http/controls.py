@@ -12,7 +12,6 @@ from loadsel.balance.plan import Controls, Floor
 from loadsel.errors import InputError
 from loadsel.settings import DEFAULT_POOL, Name, Section
 from loadsel.times import SECOND
-from loadsel_adapters.export.metrics import action_json, controls_json
 from loadsel_daemon.http.requests import SERVICE, read_body
 from loadsel_daemon.service import Service
 
@@ -44,7 +43,7 @@ class TimedFloor(OfPool):
 async def _decisions(request: web.Request) -> web.Response:
     snapshot, pool = request.app[SERVICE].snapshot, request.query.get("pool")
     issued = snapshot.decisions if snapshot else ()
-    return web.json_response([action_json(action) for action in issued if pool in (None, action.pool)])
+    return web.json_response([action.to_dict() for action in issued if pool in (None, action.pool)])
 
 
 @routes.get("/v1/controls")
@@ -75,7 +74,7 @@ async def _resume(request: web.Request) -> web.Response:
 @routes.put("/v1/controls/pins")
 async def _pin(request: web.Request) -> web.Response:
     service, server = request.app[SERVICE], (await _fields(request, Pin)).server
-    await service.on_advisor(lambda: _check_known("server", server, service.advisor.buffer.index.servers))
+    await service.on_advisor(lambda: _check_known("server", server, service.advisor.servers))
     return await _change(request, lambda old: replace(old, pins=old.pins | {server}))
 
 
@@ -92,7 +91,7 @@ async def _set_floor(request: web.Request) -> web.Response:
     now, settings = service.clock(), service.config.pool(given.pool)
     start = int(given.start.timestamp() * SECOND) if given.start else now
     floor = Floor(given.pool, given.servers, start, int(given.end.timestamp() * SECOND))
-    if settings.kind == "persistent":
+    if not settings.is_sized:
         raise InputError("pool: a persistent pool has no size, so it takes no floor")
     if floor.end <= max(start, now):
         raise InputError("end: give a time in the future, and after the start")
@@ -119,7 +118,7 @@ async def _clear_floors(request: web.Request) -> web.Response:
 
 
 def _in_force(service: Service) -> web.Response:
-    return web.json_response(controls_json(service.snapshot.controls if service.snapshot else Controls()))
+    return web.json_response((service.snapshot.controls if service.snapshot else Controls()).to_dict())
 
 
 async def _fields(request: web.Request, kind: type[Fields]) -> Fields:
@@ -134,7 +133,7 @@ async def _fields(request: web.Request, kind: type[Fields]) -> Fields:
 
 
 async def _check_pool(service: Service, pool: str) -> None:
-    heard = await service.on_advisor(lambda: [*service.advisor.buffer.index.pools])
+    heard = await service.on_advisor(lambda: service.advisor.pools)
     _check_known("pool", pool, {*(heard or [DEFAULT_POOL]), *service.config.pools})
 
 
@@ -150,8 +149,7 @@ async def _change(request: web.Request, change: Callable[[Controls], Controls]) 
     service = request.app[SERVICE]
 
     def apply() -> None:
-        planner = service.advisor.planner
-        planner.controls = change(planner.controls)
+        service.advisor.controls = change(service.advisor.controls)
 
     await service.on_advisor(apply)
     await service.cycle()

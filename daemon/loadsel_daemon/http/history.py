@@ -9,7 +9,7 @@ from aiohttp import web
 
 from loadsel.errors import InputError
 from loadsel.telemetry.blocks import overlaid
-from loadsel.telemetry.export import held_sheets, trace_of, trace_schema
+from loadsel.telemetry.export import trace_of, trace_schema
 from loadsel.times import parse_duration, step_of
 from loadsel_daemon.http.requests import SERVICE
 from loadsel_daemon.service import Service
@@ -38,19 +38,15 @@ async def history(request: web.Request) -> web.StreamResponse:
 
 def _parquet(service: Service, since: float) -> Iterator[bytes]:
     """The file in parts. Each takes a moment of the engine, which is free in between."""
-    buffer, store, settings = service.advisor.buffer, service.store, service.config
-    open_samples = buffer.preview()
-    newer = [*(buffer.changes or []), *open_samples]
+    advisor, store, settings = service.advisor, service.store, service.config
+    newer = advisor.unsaved_blocks(with_open_steps=True)
     metrics = {name for block in newer for name in block.metrics}
-    if store:
-        for names in store.archive.metrics():
-            metrics.update(names)
-            yield b""
-    else:
-        metrics.update(buffer.matrices.metrics, (pool.load for pool in settings.every_pool))
+    for names in store.archive.metrics() if store else (block.metrics for block in advisor.held_blocks()):
+        metrics.update(names)
+        yield b""
     schema, sink = trace_schema(metrics, settings), io.BytesIO()
     with pq.ParquetWriter(sink, schema) as writer:
-        for block in overlaid(store.archive.sheets(since) if store else held_sheets(buffer), newer):
+        for block in overlaid(store.archive.blocks(since) if store else advisor.held_blocks(), newer):
             if part := block.cut(since, inf):
                 writer.write_batch(trace_of(part, schema, settings))
             yield _drained(sink)

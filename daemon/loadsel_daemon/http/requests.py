@@ -46,10 +46,10 @@ async def explain_refusals(request: web.Request, handler: Handler) -> web.Stream
         request.app[HELD_BY_ALL].size -= held.size
 
 
-def current_pages(request: web.Request) -> ResponseCache:
-    if (pages := request.app[SERVICE].pages) is None:
+def current_responses(request: web.Request) -> ResponseCache:
+    if (responses := request.app[SERVICE].responses) is None:
         raise UnavailableError("starting", "the first cycle has not finished; ask again shortly")
-    return pages
+    return responses
 
 
 async def read_body(request: web.Request) -> bytes:

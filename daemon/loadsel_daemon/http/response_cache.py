@@ -5,9 +5,14 @@ import json
 from collections.abc import Callable, Hashable
 
 from loadsel.snapshot import Snapshot
-from loadsel_adapters.export.metrics import actions_json, features_json, forecasts_json, metrics_page
+from loadsel_adapters.export.documents import features_json, forecasts_json
+from loadsel_adapters.export.metrics import metrics_page
 
-JSON_RESPONSES = {"/v1/forecasts": forecasts_json, "/v1/actions": actions_json, "/v1/features": features_json}
+JSON_RESPONSES = {
+    "/v1/forecasts": forecasts_json,
+    "/v1/actions": Snapshot.to_dict,
+    "/v1/features": features_json,
+}
 MAX_KEPT = 64  # pages, as each search of the status page makes another
 
 

@@ -5,8 +5,7 @@ import asyncio
 from aiohttp import web
 
 from loadsel.balance.plan import PoolPlan
-from loadsel.balance.pool_state import Count
-from loadsel.balance.sizing import bounded, session_floor
+from loadsel.balance.sizing import size_for_scaler
 from loadsel.snapshot import Snapshot
 from loadsel.telemetry.batch import Batch
 from loadsel.times import MINUTE
@@ -26,17 +25,12 @@ async def _agones(request: web.Request) -> web.Response:
     service, review = request.app[SERVICE], Review.parsed(await read_body(request))
     pool, status = request.query.get("pool") or review.request.name, review.request.status
     settings = service.config.pool(pool)
-    if settings.kind == "session":
+    if settings.counts_sessions:
         _record(service, status.samples(pool, settings.load, service.clock()))
-        replicas = _session_size(service, pool, status.count)
-    else:
-        plan = _sized_plan(service, pool)
-        if plan.blind:
-            raise web.HTTPServiceUnavailable(text=f"pool: {pool!r:.80} is blind. {plan.notes[0].text}\n")
-        replicas = plan.desired or 0
-        if plan.is_lower_bound:
-            replicas = bounded(settings, status.count, max(replicas, status.replicas))
-    return web.json_response(review.answered(replicas))
+        plan = _fresh_snapshot(service).plan_of.get(pool)
+    elif (plan := _sized_plan(service, pool)).blind:
+        raise web.HTTPServiceUnavailable(text=f"pool: {pool!r:.80} is blind. {plan.notes[0].text}\n")
+    return web.json_response(review.answered(size_for_scaler(settings, plan, status.count)))
 
 
 @routes.get("/v1/size")
@@ -45,16 +39,6 @@ async def _size(request: web.Request) -> web.Response:
     # KEDA does not say how many replicas run, but keeps them all while a trigger finds no number.
     sizes = {"desired": None if plan.is_lower_bound else plan.desired, "at_least": plan.desired}
     return web.json_response({"pool": plan.pool, **sizes, "blind": plan.blind})
-
-
-def _session_size(service: Service, pool: str, count: Count) -> int:
-    """The plan's size, raised to what the request itself shows to be needed."""
-    snapshot, settings = _fresh_snapshot(service), service.config.pool(pool)
-    plan = snapshot.plan_of.get(pool)
-    size = (plan and plan.desired) or 0
-    if plan is None or plan.is_lower_bound:
-        size = max(size, count.servers or 0)
-    return bounded(settings, count, max(size, session_floor(settings, count)))
 
 
 def _sized_plan(service: Service, pool: str) -> PoolPlan:

@@ -1,4 +1,4 @@
-"""The sources that the daemon polls, as feeds."""
+"""The sources that the daemon polls, each as a task that runs until it is cancelled."""
 
 import asyncio
 from functools import partial
@@ -13,32 +13,31 @@ from loadsel_adapters.pull.scraping import Scraper
 from loadsel_adapters.relabel.mapper import Mapped
 from loadsel_daemon.config import Config
 from loadsel_daemon.errors import UnavailableError
-from loadsel_daemon.ingest.sources import deliver, intake_of
-from loadsel_daemon.process import Feed
+from loadsel_daemon.process import SourceTask
 from loadsel_daemon.service import Service, log
 
 RETRY_SECONDS = 5
 SETTLING = SECOND  # for Prometheus to store a scrape that it has begun
 
 
-def feeds_for(config: Config) -> list[Feed]:
+def pollers_for(config: Config) -> list[SourceTask]:
     wanted = {_follow_prometheus: config.prometheus, _scrape: config.scrapes, _ask_games: config.asks_games}
-    return [feed for feed, is_wanted in wanted.items() if is_wanted]
+    return [poller for poller, is_wanted in wanted.items() if is_wanted]
 
 
 async def _scrape(service: Service) -> None:
     async with open_session() as session:
         await _poll(
-            service, "scrape", Scraper(service.config, intake_of(service).mapping, session, service.clock)
+            service, "scrape", Scraper(service.config, service.sources.mapping, session, service.clock)
         )
 
 
 async def _ask_games(service: Service) -> None:
-    await _poll(service, "game_query", GameQueries(service.config, intake_of(service).mapping, service.clock))
+    await _poll(service, "game_query", GameQueries(service.config, service.sources.mapping, service.clock))
 
 
 async def _poll(service: Service, source: str, poller: Poller[Any]) -> None:
-    gauge = intake_of(service).targets
+    gauge = service.health.targets
     gauge.labels(source, "up").set_function(lambda: list(poller.health.values()).count(""))
     gauge.labels(source, "down").set_function(lambda: sum(map(bool, list(poller.health.values()))))
     await poller.run(service.config.interval, partial(_store, service, source, _Complaints(source)))
@@ -60,7 +59,7 @@ class _Complaints:
 async def _store(service: Service, source: str, complaints: _Complaints, mapped: Mapped) -> bool:
     """Whether the samples were dealt with. If not, the service could take nothing just now."""
     try:
-        await deliver(service, source, lambda: mapped)
+        await service.ingest(mapped.batch, source, mapped.dropped)
     except (LimitError, UnavailableError) as error:
         complaints.about(error)
         return isinstance(error, LimitError)
@@ -69,7 +68,7 @@ async def _store(service: Service, source: str, complaints: _Complaints, mapped:
 
 async def _follow_prometheus(service: Service) -> None:
     async with open_session() as session, asyncio.TaskGroup() as tasks:
-        follower = _Follower(service, Prometheus(service.config, intake_of(service).mapping, session))
+        follower = _Follower(service, Prometheus(service.config, service.sources.mapping, session))
         await follower.run(tasks)
 
 
@@ -79,7 +78,7 @@ class _Follower:
     def __init__(self, service: Service, prometheus: Prometheus) -> None:
         self._service, self._prometheus, self._config = service, prometheus, service.config
         self._refusals, self._failures = _Complaints(prometheus.name), _Complaints(prometheus.name)
-        gauge = intake_of(service).targets
+        gauge = service.health.targets
         gauge.labels("prometheus", "up").set_function(lambda: not self._failures.current)
         gauge.labels("prometheus", "down").set_function(lambda: bool(self._failures.current))
 

@@ -1,198 +1,121 @@
-"""From a source to the buffer: read in order of arrival, within limits, and on disk first.
+"""The one way into the advisor: read in order of arrival, within limits, and on disk before the answer.
 
-One thread does all that, since each handover between threads costs about as much as a small request. Those
-that wait while it is busy then share one write and one sync.
+Reading, checking and syncing cost a millisecond or two however little there is, and every server may send
+its own request. So small ones that wait together are stored as one, and in halves if any is at fault.
 """
 
 import asyncio
-from collections import deque
-from collections.abc import Awaitable, Callable, Hashable
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property
-from threading import Lock
-from typing import Any, NamedTuple, TypeVar
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
-from aiohttp import web
 
-from loadsel.advisor import Advisor
 from loadsel.errors import LimitError
-from loadsel.telemetry.batch import Batch, empty_batch
-from loadsel.telemetry.validation import Violation, validate
+from loadsel.telemetry.batch import Batch
+from loadsel_adapters.push import Push
+from loadsel_adapters.relabel.mapper import Mapped
 from loadsel_daemon.errors import UnavailableError
-from loadsel_daemon.state.store import StateStore
 
-MAX_WAITING = 20_000  # deliveries
-GROUP = 1 << 16  # samples; a larger batch has nothing to gain from sharing a sync
-MAX_IN_GROUP = 256  # deliveries, so that the first is not kept waiting while many more are read
-MAX_LATE = 1 << 21  # samples of a backfill that may wait for the next cycle
-SAMPLE_BYTES = 29  # at most
+MAX_WAITING = 20_000  # requests
+MAX_GROUP, MAX_GROUP_BYTES = 256, 1 << 17  # so that the first is not kept waiting while many more are read
+LINGER = 0.02  # seconds between groups, while several senders are at work
+
+Reader = Callable[[list[Push]], Mapped]  # pushes must mean the same together as apart, or else be refused
+# Stores the samples within limits, and gives the error about the rest. If `whole`, it stores all or none.
+Commit = Callable[[Batch, bool], LimitError | None]
+
+
+class Receipt(NamedTuple):
+    mapped: Mapped
+    refusal: LimitError | None  # about the samples past a limit; the others were stored
 
 
 @dataclass
-class Delivery:
-    read: Callable[[], Batch]
-    all_or_none: bool  # if some samples are past a limit, neither store the rest nor count any
-    done: asyncio.Future[None]
-    error: Exception | None = None
-    earliest: int | None = None  # the time of its oldest sample, if it has any
+class _Request:
+    source: str
+    read: Reader
+    push: Push
+    done: asyncio.Future[None] = field(default_factory=asyncio.Future)
+    outcome: Receipt | Exception | None = None
 
-    @cached_property
-    def batch(self) -> Batch:
+
+class IngestQueue:
+    """Holds the requests that wait. Each gets the answer that it would have had alone."""
+
+    def __init__(self, commit: Commit, count_dropped: Callable[[str, Counter[str]], None]) -> None:
+        self._commit, self._count_dropped = commit, count_dropped
+        self._waiting: deque[_Request] = deque()
+        self._unanswered = 0
+        self._thread = ThreadPoolExecutor(1, "ingest")
+        self._draining: asyncio.Task[None] | None = None
+
+    async def put(self, source: str, read: Reader, push: Push) -> Receipt:
+        """Returns once the samples are durable. If it raises, none were stored."""
+        if self._unanswered > MAX_WAITING:
+            raise UnavailableError("overload", "samples are coming faster than they can be stored; slow down")
+        self._waiting.append(request := _Request(source, read, push))
+        if self._draining is None or self._draining.done():
+            self._draining = asyncio.create_task(self._drain())
+        self._unanswered += 1
         try:
-            if len(batch := self.read()):
-                self.earliest = int(np.asarray(batch["time"]).min())
-        except Exception as error:
-            self.error, batch = error, empty_batch()
-        return batch
-
-
-class Deliveries:
-    def __init__(self, advisor: Advisor, store: StateStore | None, engine_lock: Lock) -> None:
-        self._advisor, self._store, self._advisor_lock = advisor, store, engine_lock
-        self._waiting: deque[Delivery] = deque()
-        self._thread = ThreadPoolExecutor(1, "deliveries")
-
-    async def deliver(self, read: Callable[[], Batch], now: int, all_or_none: bool) -> Delivery:
-        """Returns once the batch is stored, or has its error."""
-        check_waiting(len(self._waiting))
-        self._waiting.append(delivery := Delivery(read, all_or_none, asyncio.Future()))
-        self._thread.submit(self._take_waiting, now)
-        await delivery.done
-        return delivery
-
-    def _take_waiting(self, now: int) -> None:
-        """Takes at least the oldest delivery."""
-        group: list[Delivery] = []
-        size = 0
-        while self._waiting and len(group) < MAX_IN_GROUP:
-            size += len(self._waiting[0].batch)
-            if group and size > GROUP:
-                break
-            group.append(self._waiting.popleft())
-        if filled := [delivery for delivery in group if len(delivery.batch)]:
-            try:
-                with self._advisor_lock:
-                    self._take(filled, now)
-            except Exception as error:  # it belongs to every sender in the group, not to this call
-                for delivery in filled:
-                    delivery.error = error
-        if group:
-            group[0].done.get_loop().call_soon_threadsafe(_answer, group)
-
-    def _take(self, group: list[Delivery], now: int) -> None:
-        buffer, batches = self._advisor.buffer, [delivery.batch for delivery in group]
-        self._make_room()
-        batch, violations = validate(
-            pa.concat_batches(batches) if len(group) > 1 else batches[0], buffer, now
-        )
-        for delivery, error in zip(group, _blame(group, violations), strict=True):
-            delivery.error = error
-        if len(rest := [each for each in group if not (each.error and each.all_or_none)]) < len(group):
-            if rest:
-                self._take(rest, now)
-            return
-        if batch.num_rows:
-            if self._store:
-                self._store.append(batch)
-            self._advisor.ingest(batch)
-        for violation in violations:
-            buffer.skipped[violation.reason] += int(violation.samples.sum())
-
-    def _make_room(self) -> None:
-        buffer, settings = self._advisor.buffer, self._advisor.settings
-        closed = (buffer.matrices.newest or 0) * settings.step
-        if buffer.open_samples.size > MAX_LATE and buffer.open_samples.size_until(closed) > MAX_LATE:
-            buffer.downsample_late()
-            if self._store:
-                with suppress(UnavailableError):  # the log still has it all
-                    self._store.checkpoint_if_due(buffer)
-        if buffer.open_samples.size * SAMPLE_BYTES > settings.memory_mb << 20:
-            raise UnavailableError(
-                "overload", "the open step has filled its memory; report less often, or raise --memory-mb"
-            )
-
-
-def check_waiting(requests: int) -> None:
-    if requests > MAX_WAITING:
-        raise UnavailableError("overload", "samples are coming faster than they can be stored; slow down")
-
-
-def _blame(group: list[Delivery], violations: list[Violation]) -> list[LimitError | None]:
-    """What to tell each sender."""
-    if not violations:
-        return [None] * len(group)
-    starts = np.cumsum([0, *(len(delivery.batch) for delivery in group[:-1])])
-    counts = np.array([np.add.reduceat(violation.samples, starts, dtype=int) for violation in violations]).T
-    return [
-        violations[own.nonzero()[0][0]].error(refused, len(delivery.batch) - refused) if refused else None
-        for delivery, own, refused in zip(group, counts, counts.sum(axis=1).tolist(), strict=True)
-    ]
-
-
-def _answer(group: list[Delivery]) -> None:
-    for delivery in group:
-        if not delivery.done.cancelled():
-            delivery.done.set_result(None)
-
-
-SMALL = 16_384  # bytes in a body
-MAX_AT_ONCE = 256
-LINGER = 0.01  # seconds between writes, while several senders are at work
-
-Item = TypeVar("Item")
-
-
-class _Waiting(NamedTuple):
-    item: Any
-    write: Callable[[list[Any]], Awaitable[None]]
-    stored: asyncio.Future[None]
-
-
-class Gathering:
-    def __init__(self) -> None:
-        self._groups: dict[Hashable, list[_Waiting]] = {}
-        self._waiting = 0
-        self._writing: asyncio.Task[None] | None = None
-
-    async def store(self, kind: Hashable, item: Item, write: Callable[[list[Item]], Awaitable[None]]) -> None:
-        """Items of one kind must mean the same together as apart. Of several, `write` stores all or none."""
-        check_waiting(self._waiting)
-        self._groups.setdefault(kind, []).append(waiting := _Waiting(item, write, asyncio.Future()))
-        if self._writing is None or self._writing.done():
-            self._writing = asyncio.create_task(self._write_waiting())
-        self._waiting += 1
-        try:
-            await waiting.stored
+            await request.done
+            if isinstance(request.outcome, Exception):
+                raise request.outcome
+            assert request.outcome
+            return request.outcome
         finally:
-            self._waiting -= 1
+            self._unanswered -= 1
+            request.outcome = None  # a traceback leads back here, a cycle that would hold on to the body
 
-    async def _write_waiting(self) -> None:
-        while self._groups:
-            groups, self._groups = self._groups.values(), {}
-            lots = [each[at : at + MAX_AT_ONCE] for each in groups for at in range(0, len(each), MAX_AT_ONCE)]
-            await asyncio.gather(*map(_write, lots))
-            if max(map(len, lots)) > 1:
+    async def _drain(self) -> None:
+        while self._waiting:
+            group = self._next_group()
+            has_company = len(group) > 1 and not self._waiting
+            await asyncio.get_running_loop().run_in_executor(self._thread, self._store, group)
+            for request in group:
+                if not request.done.cancelled():
+                    request.done.set_result(None)
+            if has_company:
                 await asyncio.sleep(LINGER)
 
+    def _next_group(self) -> list[_Request]:
+        group = [self._waiting.popleft()]
+        size = len(group[0].push.body)
+        while self._waiting and len(group) < MAX_GROUP:
+            if (size := size + len(self._waiting[0].push.body)) > MAX_GROUP_BYTES:
+                break
+            group.append(self._waiting.popleft())
+        return group
 
-async def _write(lot: list[_Waiting]) -> None:
-    fault = None
-    try:
-        await lot[0].write([waiting.item for waiting in lot])
-    except Exception as error:
-        fault = error
-    if fault and len(lot) > 1 and not isinstance(fault, UnavailableError):  # find whose it is
-        await asyncio.gather(_write(lot[: len(lot) // 2]), _write(lot[len(lot) // 2 :]))
-        return
-    for stored in (waiting.stored for waiting in lot if not waiting.stored.cancelled()):
-        if fault:
-            stored.set_exception(fault)
-        else:
-            stored.set_result(None)
+    def _store(self, group: list[_Request]) -> None:
+        try:
+            if self._store_together(group):
+                return
+        except Exception as error:
+            if len(group) == 1 or isinstance(error, UnavailableError):
+                for request in group:
+                    request.outcome = error
+                return
+        self._store(group[: len(group) // 2])
+        self._store(group[len(group) // 2 :])
 
-
-GATHERING = web.AppKey("gathering", Gathering)
+    def _store_together(self, group: list[_Request]) -> bool:
+        """False, with nothing stored, if one of several has a fault that only it should hear of."""
+        alike: defaultdict[tuple[Reader, str], list[_Request]] = defaultdict(list)
+        for request in group:
+            alike[request.read, request.push.dialect].append(request)
+        parts = [read([request.push for request in requests]) for (read, _), requests in alike.items()]
+        is_shared = len(group) > 1
+        if is_shared and any(mapped.problems for mapped in parts):
+            return False
+        batch = pa.concat_batches([mapped.batch for mapped in parts]) if parts[1:] else parts[0].batch
+        if (refusal := self._commit(batch, is_shared) if len(batch) else None) and is_shared:
+            return False
+        for mapped, requests in zip(parts, alike.values(), strict=True):
+            self._count_dropped(requests[0].source, mapped.dropped)
+            for request in requests:
+                request.outcome = Receipt(mapped, refusal)
+        return True

@@ -13,8 +13,8 @@ from math import inf
 from pathlib import Path
 
 from loadsel.errors import InputError
+from loadsel.telemetry.block_loader import BlockLoader
 from loadsel.telemetry.blocks import Block, merged, usual_width
-from loadsel.telemetry.export import BlockLoader
 from loadsel.times import SECOND, format_duration, format_time
 from loadsel_adapters.storage.block_file import BlockFile, write_block
 from loadsel_daemon.state.folder import Folder, replacing
@@ -43,7 +43,7 @@ class Archive:
             if part := block.cut(first, end):
                 self._add_within_one_file(part)
 
-    def sheets(self, since: float = -inf) -> Iterator[Block]:
+    def blocks(self, since: float = -inf) -> Iterator[Block]:
         """Oldest first. Sheets may be added between one and the next."""
         position = max(0, bisect_right(self._firsts, since) - 1)
         while position < len(self._firsts):
@@ -61,11 +61,11 @@ class Archive:
             elif first in self._firsts:
                 self._firsts.remove(first)
 
-    def recall(self, into: BlockLoader, newest: int) -> None:
+    def load(self, into: BlockLoader) -> None:
         """Each file is read while the one before it is put in place, since advice is waiting."""
         block = None
         with ThreadPoolExecutor(1) as reader:
-            for first in reversed(self._firsts[: bisect_right(self._firsts, newest)]):
+            for first in reversed(self._firsts[: bisect_right(self._firsts, into.newest)]):
                 if (wanted := into.metrics_needed(self._end_of(first))) == ():
                     break
                 following = reader.submit(self._read, first, wanted)

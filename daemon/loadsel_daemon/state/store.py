@@ -14,8 +14,6 @@ from loadsel.settings import Settings
 from loadsel.snapshot import Snapshot
 from loadsel.telemetry.batch import Batch
 from loadsel.telemetry.blocks import overlaid
-from loadsel.telemetry.export import BlockLoader
-from loadsel.telemetry.store import TelemetryStore
 from loadsel.times import MINUTE
 from loadsel_adapters.storage.state_file import read_state, write_state
 from loadsel_daemon.errors import UnavailableError
@@ -52,13 +50,12 @@ class StateStore:
     def load(self, now: int) -> Advisor:
         """An engine with the stored history. `first_cycle` gives it what was learned."""
         advisor = Advisor(self._settings)
-        first_log = self._restore_buffer(advisor.buffer)
+        first_log = self._restore_checkpoint(advisor)
         if first_log is None:
             advisor, first_log = Advisor(self._settings), 0
         self._log.replay(first_log, advisor.ingest)
-        advisor.buffer.changes = []
-        advisor.buffer.resume(now)
-        self.recall(advisor.buffer)
+        advisor.mark_saved()
+        self.archive.load(advisor.resume(now))
         return advisor
 
     def first_cycle(self, advisor: Advisor, now: int) -> Snapshot:
@@ -76,15 +73,10 @@ class StateStore:
                 if not kept:  # so the fault lies elsewhere
                     raise
                 faults.append(error)
-                advisor.buffer.resume(now)
+                advisor.resume(now)
         if faults:
             self.folder.keep_whole(self._learned, faults[0])
         return snapshot
-
-    def recall(self, buffer: TelemetryStore) -> None:
-        """Fill the buffer's empty cells from the archive."""
-        assert buffer.matrices.newest is not None
-        self.archive.recall(BlockLoader(buffer), buffer.matrices.newest)
 
     def append(self, batch: Batch) -> None:
         with self._writing("samples"):
@@ -98,31 +90,32 @@ class StateStore:
                 file.write(content.getvalue())
             self._learned_bytes = content.getvalue()
 
-    def checkpoint_if_due(self, buffer: TelemetryStore) -> None:
-        newest, last = buffer.matrices.newest or 0, self._checkpoint_step
-        is_time = abs(newest - (last or 0)) * self._settings.step >= CHECKPOINT_EVERY
-        is_long = self._logged - buffer.open_samples.size > MAX_TO_REPLAY
-        if last is None or is_long or (is_time and (self._logged or buffer.changes)):
-            self.checkpoint(buffer)
+    def checkpoint_if_due(self, advisor: Advisor) -> None:
+        usage, last = advisor.usage, self._checkpoint_step
+        is_time = abs(usage.newest - (last or 0)) * self._settings.step >= CHECKPOINT_EVERY
+        is_long = self._logged - usage.open_samples > MAX_TO_REPLAY
+        if last is None or is_long or (is_time and (self._logged or advisor.unsaved_blocks())):
+            self.checkpoint(advisor)
 
-    def checkpoint(self, buffer: TelemetryStore) -> None:
+    def checkpoint(self, advisor: Advisor) -> None:
+        usage = advisor.usage
         with self._writing("history"):
-            self.archive.expire(buffer.matrices.full_depth, buffer.matrices.newest or 0)
-            for block in overlaid([], buffer.changes or []):
+            self.archive.expire(usage.retained, usage.newest)
+            for block in overlaid([], advisor.unsaved_blocks()):
                 self.archive.add(block)
-            buffer.changes = []
+            advisor.mark_saved()
             first_log = self._log.next_file()
             with replacing(self._checkpoint) as file:
-                write_state(file, {"buffer": buffer.state(), "first_log": first_log})
+                write_state(file, {"buffer": advisor.checkpoint(), "first_log": first_log})
             self._log.drop_before(first_log)
-        self._logged, self._checkpoint_step = 0, buffer.matrices.newest
+        self._logged, self._checkpoint_step = 0, usage.newest
 
-    def _restore_buffer(self, buffer: TelemetryStore) -> int | None:
+    def _restore_checkpoint(self, advisor: Advisor) -> int | None:
         """The number of the first log that the checkpoint does not cover, or None if there is none to use."""
         if self._checkpoint.exists():
             with self.folder.reading(self._checkpoint):
                 state = read_state(self._checkpoint)
-                buffer.restore(state["buffer"])
+                advisor.restore_checkpoint(state["buffer"])
                 return int(state["first_log"])
         return None
 

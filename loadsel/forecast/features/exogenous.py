@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from loadsel.arrays import Floats, Ints, nan_mean, nan_to_zero, signed_log
+from loadsel.telemetry.history import History
 from loadsel.telemetry.series_index import SeriesIndex
-from loadsel.telemetry.store import TelemetryStore
 
 LAGS = np.array([0, 1, 2, 3, 4, 6, 9, 13, 19, 27])
 # Each view is the metric's last reading, less its mean over these positions in LAGS.
@@ -25,22 +25,22 @@ class Signal(NamedTuple):
         return f"{self.metric}:{self.view}"
 
 
-def candidates(buffer: TelemetryStore) -> list[Signal]:
-    return [Signal(metric, view) for metric in buffer.signals for view in VIEWS]
+def candidates(history: History) -> list[Signal]:
+    return [Signal(metric, view) for metric in history.signals for view in VIEWS]
 
 
-def signal_features(buffer: TelemetryStore, signals: Sequence[Signal], slots: Ints, origins: Ints) -> Floats:
+def signal_features(history: History, signals: Sequence[Signal], slots: Ints, origins: Ints) -> Floats:
     """By signal and row, in units of the metric's own recent movement. Unknown is 0."""
     features = np.zeros((len(signals), len(slots)), np.float32)
-    steps, pools = origins - LAGS[:, None], buffer.index.pool_of[slots]
+    steps, pools = origins - LAGS[:, None], history.index.pool_of[slots]
     is_pool = pools == slots
-    members = _members(buffer.index, slots[is_pool]) if signals else slots
+    members = _members(history.index, slots[is_pool]) if signals else slots
     for metric in dict.fromkeys(signal.metric for signal in signals):
-        recent = buffer.matrices.read(metric, slots, steps)
+        recent = history.read(metric, slots, steps)
         # A pool may report a metric for all its servers. Otherwise its servers speak for it.
         if (unreported := np.isnan(recent[0])).any():
-            recent[:, unreported] = buffer.matrices.read(metric, pools[unreported], steps[:, unreported])
-            polled = buffer.matrices.read(
+            recent[:, unreported] = history.read(metric, pools[unreported], steps[:, unreported])
+            polled = history.read(
                 metric, members[:, None, unreported[is_pool]], steps[:, unreported & is_pool]
             )
             recent[:, unreported & is_pool] = nan_mean(polled, axis=0)

@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from loadsel.arrays import Floats, Ints, ReadCells
 from loadsel.forecast.features.autoregression import AutoregressionCache
 from loadsel.telemetry.ring_buffer import unknown
-from loadsel.times import DAY
+from loadsel.times import DAY, step_of
 
 
 @dataclass(frozen=True)
@@ -52,3 +52,14 @@ class HistoryReader:
         series, series_of = np.unique(slots, return_inverse=True)
         cells = self.read(series[:, None], np.arange(first + 1 - length, last + 1))
         return np.asarray(sliding_window_view(cells, length, axis=1)[series_of, origins - first])
+
+
+def yesterday(
+    read: ReadCells, clock: Clock, slots: Ints, origins: Ints, horizons: Ints, last: Floats
+) -> Floats:
+    """The reading a day before each target. For a gap or an outage: the day before, or the last value."""
+    ahead = horizons[:, None]
+    days = step_of(ahead * clock.step, DAY) + np.arange(2)[:, None, None]
+    nearest, before = read(slots, np.minimum(clock.days_before(origins + ahead, days), origins))
+    before = np.where(np.isnan(before), last, before)
+    return np.where(nearest >= np.minimum(before, last) / 2, nearest, before)

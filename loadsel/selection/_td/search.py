@@ -1,29 +1,18 @@
 """Episodes of elimination, pooled into one ranking."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from loadsel.arrays import Floats, Ints, Mask
 from loadsel.selection._arrays import best_first, one_against_rest, positions, standardised
 from loadsel.selection._td.agent import Agent, situation
 from loadsel.selection._td.splits import PENALTY, Split, Splits
+from loadsel.selection.methods import Selection
 
 EPISODES = 40
 WORK_PRICE = 0.1  # the loss that one fit of all an episode's features is worth
 SHORTLIST_SHARE, SHORTLIST_SURPLUS, MIN_SHORTLIST = 1 / 16, 4, 48
 SQUASH = 2  # standard deviations
 MIN_SPREAD = 0.5  # added to a variance within classes, which few samples estimate poorly
-
-
-@dataclass(frozen=True)
-class Selection:
-    order: Ints  # every column, best first
-    kept: int
-    scores: Floats  # by column, in (0, 1]
-    losses: dict[int, float]  # held out, by number of features, if that number was to be chosen
-    work: float  # features fitted during elimination, as a multiple of all of them
-    may_be_luck: bool = False  # the number was to be chosen, and no feature did better than noise would
 
 
 def search(

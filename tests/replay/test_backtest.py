@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loadsel.replay.backtest import Simulation, findings_of, simulate
+from loadsel.replay.backtest import Simulation, scored, simulated
 from loadsel.replay.driver import replay
 from loadsel.replay.scores import score_alerts
 from loadsel.report.replay import replay_report
@@ -42,7 +42,7 @@ def test_alerts_are_scored_by_breach(two_breaches):
 
 def test_the_report_admits_a_loss_and_keeps_names_as_text(two_breaches):
     lost = Simulation(0.8, [], [Balancing("loadsel", 10, 5), Balancing("No action", 10, 0)])
-    page = replay_report(findings_of(pickle.loads(pickle.dumps(two_breaches)), HOURLY, lost))
+    page = replay_report(scored(pickle.loads(pickle.dumps(two_breaches)), HOURLY, lost))
     assert "A baseline wins: No action." in page
     assert "&lt;i&gt;a" in page
     assert not any(outside in page for outside in ("<i>", "<script", "http:", "https:"))
@@ -55,7 +55,7 @@ def test_the_report_admits_a_loss_and_keeps_names_as_text(two_breaches):
 def test_a_scrap_of_a_trace_still_gets_a_report(values, load):
     chosen = settings(step="1h", **values)
     result = replay(series(load, HOUR), chosen)
-    page = replay_report(findings_of(result, chosen, simulate(result, chosen, 0.8)))
+    page = replay_report(scored(result, chosen, simulated(result, chosen, 0.8)))
     assert "Forecast against actual" in page
     assert "nan" not in page.lower()
 
@@ -102,9 +102,9 @@ def rows():
 def test_only_advice_that_is_followed_helps(rows):
     chosen = settings(step="30m", capacity=450, queue="queue", moves=True)
     result = replay(batch_from_rows(rows, chosen), chosen)
-    ours, no_action, *_ = simulate(result, chosen, 0.8).balancing
+    ours, no_action, *_ = simulated(result, chosen, 0.8).balancing
     assert ours.overload_player_minutes < no_action.overload_player_minutes / 2
-    ignored = simulate(result, chosen, 0).balancing[0]
+    ignored = simulated(result, chosen, 0).balancing[0]
     assert ignored.overload_player_minutes == pytest.approx(no_action.overload_player_minutes)
 
 

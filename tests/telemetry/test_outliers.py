@@ -5,13 +5,13 @@ from loadsel.telemetry.store import TelemetryStore
 from loadsel.times import MINUTE
 from tests.balance.driving import Game, notes, weights
 from tests.support import MONDAY, readings, series, settings
-from tests.telemetry.test_buffer import filled, history_of
+from tests.telemetry.test_store import filled, history_of
 
 CALM = {"a": 50, "b": 60, "c": 70}
 
 
 def skipped(game):
-    return game.advisor.buffer.skipped["implausible_load"]
+    return game.advisor._store.skipped["implausible_load"]
 
 
 @pytest.mark.parametrize(
@@ -26,7 +26,7 @@ def test_a_wild_reading_does_no_more_than_a_missing_one(values, wild):
         game.play(5, **CALM)
     assert skipped(wrong) == 4
     assert [plan.desired for plan in wrong.plans] == [plan.desired for plan in missing.plans]
-    assert np.array_equal(wrong.snapshot.forecasts.pools.upper, missing.snapshot.forecasts.pools.upper)
+    assert np.array_equal(wrong.snapshot.pool_forecast.upper, missing.snapshot.pool_forecast.upper)
 
 
 def test_a_surge_and_an_overload_are_believed_at_once():
@@ -65,26 +65,26 @@ def test_a_server_that_insists_is_believed_within_reason(reading, accepted):
     ],
 )
 def test_a_pools_first_readings_are_judged_by_each_other(values, loads, wild):
-    buffer = TelemetryStore(settings(**values))
-    buffer.add(series(loads, MINUTE, metric=buffer.settings.load))
-    assert buffer.skipped["implausible_load"] == wild
+    store = TelemetryStore(settings(**values))
+    store.append(series(loads, MINUTE, metric=store.settings.load))
+    assert store.skipped["implausible_load"] == wild
 
 
 def test_history_keeps_a_doubted_reading_apart():
-    buffer = filled(series([50, 65_535, 55], MINUTE), steps=3, capacity=100)
-    rows = history_of(buffer).to_pydict()
+    store = filled(series([50, 65_535, 55], MINUTE), steps=3, capacity=100)
+    rows = history_of(store).to_pydict()
     assert (rows["players"], rows["doubted_load"]) == ([50, None, 55], [None, 65_535, None])
-    assert buffer.signals == []
+    assert store.history.signals == []
 
 
 @pytest.mark.parametrize("restarts", [False, True])
 def test_a_pool_that_is_empty_still_doubts(restarts):
-    buffer = filled(series([0, 0], MINUTE), steps=2, capacity=100)
+    store = filled(series([0, 0], MINUTE), steps=2, capacity=100)
     if restarts:
-        state, buffer = buffer.state(), TelemetryStore(buffer.settings)
-        buffer.restore(state)
-    buffer.add(readings(MONDAY + 3 * MINUTE, a=65_535))
-    assert buffer.skipped["implausible_load"] == 1
+        state, store = store.state(), TelemetryStore(store.settings)
+        store.restore(state)
+    store.append(readings(MONDAY + 3 * MINUTE, a=65_535))
+    assert store.skipped["implausible_load"] == 1
 
 
 def test_neither_a_wild_capacity_nor_a_long_silence_earns_belief():
