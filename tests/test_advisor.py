@@ -40,7 +40,7 @@ def test_a_large_fleet_catches_up_on_few_steps_and_on_fewer_after_a_restart(monk
 
 
 def refit_hours(load, monkeypatch, **values):
-    """When refits fall due, for hourly load. The pretrained network is kept, so only the schedule is at work."""
+    """When refits fall due, for hourly load. No model is fitted, so only the schedule is at work."""
     advisor, hours = Advisor(step="1h", horizon="1h", **values), []
     monkeypatch.setattr(advisor._forecaster, "prepare_refit", lambda: True)
     for hour, players in enumerate(load, start=1):

@@ -78,7 +78,7 @@ def tune_process() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         for option, value in (
             (_M_TRIM_THRESHOLD, 256 << 20),
-            (_M_MMAP_THRESHOLD, 8 << 20),  # a plane of history goes back at once when it is outgrown
+            (_M_MMAP_THRESHOLD, 8 << 20),  # a matrix of history goes back at once when it is outgrown
             (_M_ARENA_MAX, 1),
         ):
             mallopt(option, value)

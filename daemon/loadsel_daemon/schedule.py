@@ -53,8 +53,11 @@ class Schedule:
 
     def once(self, name: str, delay: int, job: Job, postpone: bool = True) -> None:
         """Run a job after a delay. One of this name that is waiting is postponed, or else left as it is."""
-        if self._scheduler.running and (postpone or not self._scheduler.get_job(name)):
-            when = datetime.now(UTC) + timedelta(milliseconds=delay)
+        wait = timedelta(milliseconds=delay)
+        when, waiting = datetime.now(UTC) + wait, self._scheduler.get_job(name)
+        # Moving a job costs as much as a small request, so it is moved only once it has come notably nearer.
+        is_set = waiting and not (postpone and when - waiting.next_run_time > wait / 4)
+        if self._scheduler.running and not is_set:
             self._scheduler.add_job(job, "date", run_date=when, id=name, replace_existing=True)
 
     async def _follow_the_clock_back(self) -> None:

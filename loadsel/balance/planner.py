@@ -12,14 +12,7 @@ from loadsel.balance.learned_capacity import LearnedCapacity
 from loadsel.balance.moves import move_reason, plan_moves
 from loadsel.balance.plan import Breach, Controls, Note, PoolPlan
 from loadsel.balance.pool_state import PoolState, PoolStates
-from loadsel.balance.sizing import (
-    Sizer,
-    bounded,
-    choose_drains,
-    highest,
-    lead_steps,
-    lower_bounds,
-)
+from loadsel.balance.sizing import Sizer, bounded, choose_drains, highest, lead_steps, lower_bounds
 from loadsel.balance.warnings import BreachPredictor, Limited, limited_metrics
 from loadsel.forecast.stream import Forecast, Forecasts, growth
 from loadsel.telemetry.history import History
@@ -62,7 +55,8 @@ class Planner:
         self.learned_capacity.learn(forecasts.servers.origin // self._step)
         self.pools = list(self._fleet.pools(now, self.learned_capacity.by_slot(), self.controls.pins))
         self.limited = limited_metrics(self._history, self.pools, forecasts)
-        prospects = self._prospects(now, forecasts) if self.limited else None
+        change = growth(forecasts.servers, len(self._history.index), self._admission.window)
+        prospects = Prospects(self._breach_predictor.warnings(now, self.limited), change)
         floors = self.controls.floors_at(now, self._history.settings)
         planned = (
             pool for pool in self.pools if pool.capacity or pool.settings.limits or pool.name in floors
@@ -76,7 +70,7 @@ class Planner:
         return plans
 
     def clear(self, slots: Ints) -> None:
-        """Forget the servers and pools that the buffer has forgotten."""
+        """Forget the servers and pools that the store has forgotten."""
         self._fleet.clear(slots)
         self.learned_capacity.clear(slots)
         if len(slots):
@@ -109,11 +103,7 @@ class Planner:
             self._sizers[pool] = Sizer(self._step)
         return self._sizers[pool]
 
-    def _prospects(self, now: int, forecasts: Forecasts) -> Prospects:
-        change = growth(forecasts.servers, len(self._history.index), self._admission.window)
-        return Prospects(self._breach_predictor.warnings(now, self.limited), change)
-
-    def _plan_pool(self, now: int, pool: PoolState, floor: int, prospects: Prospects | None) -> PoolPlan:
+    def _plan_pool(self, now: int, pool: PoolState, floor: int, prospects: Prospects) -> PoolPlan:
         paused = self.controls.pauses(pool.name)
         load, current, _ = pool.count
         plan = PoolPlan(pool.name, pool.blind, paused, current=current, load=load, capacity=pool.capacity)
@@ -126,7 +116,7 @@ class Planner:
             plan = self._with_floor(now, pool, plan, floor) if floor else plan
         elif pool.settings.is_sized:
             plan = self._with_size(now, pool, plan, floor)
-        return self._with_servers(now, pool, plan, prospects) if prospects and pool.has_servers else plan
+        return self._with_servers(now, pool, plan, prospects) if pool.has_servers else plan
 
     def _plan_unheard(self, now: int, name: str, floor: int) -> PoolPlan:
         notes = [Note("learning", "The pool has sent no load yet, so only its floor is known.")]

@@ -92,7 +92,7 @@ class PoolState:
 
 
 class PoolStates:
-    """Reads the buffer's latest readings as pools."""
+    """Reads the store's latest readings as pools."""
 
     def __init__(self, history: History) -> None:
         self._history = history
@@ -116,10 +116,8 @@ class PoolStates:
 
         was_blind, self._blind_since = self._blind_since, {}
         for name, slot in sorted(index.pools.items()):
-            settings, slots = (
-                self._history.settings.pool(name),
-                np.flatnonzero(present & (index.pool_of == slot)),
-            )
+            settings = self._history.settings.pool(name)
+            slots = np.flatnonzero(present & (index.pool_of == slot))
             if len(slots):
                 slots = slots[self._not_departed(now, due[slots], was_blind.get(name))]
             if heard[slot] != NEVER and (not len(slots) or settings.counts_sessions):

@@ -146,11 +146,9 @@ class Sizer:
     @classmethod
     def restored(cls, step: int, state: State) -> Self:
         sizer = cls(step)
-        sizer.margin, sizer.last, sizer._resumed = (
-            Margin.restored(state["margin"]),
-            state["last"],
-            state["held"],
-        )
+        sizer.margin = Margin.restored(state["margin"])
+        sizer.last = state["last"]
+        sizer._resumed = state["held"]
         sizer._slump_at, sizer._slump = state["slump"][0], Size(*state["slump"][1:])
         return sizer
 

@@ -25,7 +25,7 @@ class Limited(NamedTuple):
 
 
 def matrix_of(settings: PoolSettings, metric: str) -> str:
-    """The name under which the buffer keeps one of a pool's metrics."""
+    """The name under which the store keeps one of a pool's metrics."""
     return {settings.queue: QUEUE, settings.load: LOAD}.get(metric, metric)
 
 
@@ -94,7 +94,7 @@ class BreachPredictor:
 
     def __init__(self, history: History) -> None:
         self._history = history
-        self._warned: dict[str, Ints] = {}  # slots, by plane
+        self._warned: dict[str, Ints] = {}  # slots, by matrix
 
     def warnings(self, now: int, metrics: list[Limited]) -> dict[str, list[Breach]]:
         """By pool, soonest first."""

@@ -43,11 +43,9 @@ class Scorecard:
 
     def best(self) -> Ints:
         """The method to serve at each horizon. A baseline must also win most steps, not just one outage."""
-        errors, leads, steps = (
-            self.sums[0, : len(FORECAST_METHODS)],
-            self.sums[0, len(FORECAST_METHODS) + 1 : -3],
-            self.sums[0, -1],
-        )
+        errors = self.sums[0, : len(FORECAST_METHODS)]
+        leads = self.sums[0, len(FORECAST_METHODS) + 1 : -3]
+        steps = self.sums[0, -1]
         is_better = (errors[1:] < TAKEOVER_RATIO * errors[0]) & (leads > 0) & (steps >= MIN_STEPS)
         return np.asarray(np.vstack([errors[0], np.where(is_better, errors[1:], np.inf)]).argmin(axis=0))
 

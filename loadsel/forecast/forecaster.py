@@ -1,4 +1,4 @@
-"""Runs the model over the buffer, and says when the model should be fitted again."""
+"""Runs the model over the store, and says when the model should be fitted again."""
 
 import zlib
 from collections.abc import Iterator

@@ -11,7 +11,7 @@ from loadsel.forecast.features.exogenous import Signal
 from loadsel.forecast.network import Network
 from loadsel.forecast.pretrained import pretrained_network
 
-# The prior knows nothing of signals, so their weights start at zero. Larger inputs let them learn faster.
+# Pretraining has no signals, so their weights start at zero. Larger inputs let them learn faster.
 SIGNAL_GAIN = 8
 
 
@@ -28,7 +28,7 @@ class Model:
     network: Network = field(default_factory=pretrained_network)
     signals: tuple[Signal, ...] = ()
     features: tuple[KeptFeature, ...] = ()  # best first
-    fitted_at: int | None = None  # None for the prior
+    fitted_at: int | None = None  # None while it is as pretrained
     stability: dict[str, float] = field(default_factory=dict)  # by name, of features chosen lately
     selector_memory: State = field(default_factory=dict)
 
@@ -66,7 +66,7 @@ class Model:
 
 
 def flattened(features: Features, signals: Floats) -> tuple[Floats, Floats]:
-    """The network's inputs and anchors, with a row for each horizon and row."""
+    """The network's inputs and base forecasts, with a row for each horizon and row."""
     inputs, count = features.inputs, features.scale.size
     if len(signals):
         inputs = np.concatenate(

@@ -34,7 +34,7 @@ class Network:
     def untrained(
         cls, inputs: int, hidden: tuple[int, ...], base_forecasts: int, random: np.random.Generator
     ) -> Self:
-        """A network that repeats the first anchor."""
+        """A network that repeats the first base forecast."""
         sizes = (inputs, *hidden, base_forecasts + 2)
         layers = [random.normal(0, a**-0.5, (1 + a, b)).astype(np.float32) for a, b in pairwise(sizes)]
         layers[-1][:] = 0

@@ -98,10 +98,8 @@ class ForecastStream:
             self._calibration.fleet_width, self.scorecard.sums = state["width"], state["sums"]
 
     def _reserve(self, slots: int) -> None:
-        self._pending, self._scored_until = (
-            grown(self._pending, slots, np.nan),
-            grown(self._scored_until, slots, -1),
-        )
+        self._pending = grown(self._pending, slots, np.nan)
+        self._scored_until = grown(self._scored_until, slots, -1)
         self._calibration.reserve(slots)
         self.scorecard.reserve(slots)
 
@@ -129,7 +127,7 @@ class Forecasts:
 
     servers: Forecast
     pools: Forecast
-    peaks: dict[str, Forecast] = field(default_factory=dict)  # of each plane that has a limit
+    peaks: dict[str, Forecast] = field(default_factory=dict)  # of each matrix that has a limit
 
 
 def by_slot(forecast: Forecast, slots: int) -> tuple[Floats, Floats, Floats]:

@@ -15,7 +15,7 @@ from loadsel.selection.methods import SELECTION_METHODS, Selection
 from loadsel.settings import Settings
 
 MAX_TRAINING_STEPS, PASSES, LEARNING_RATE = 500, 5, 4e-4
-REGULARISATION = 2400  # towards the prior, divided by the root of the number of examples that history holds
+REGULARISATION = 2400  # towards the pretrained weights, divided by the root of the examples in history
 SIZE_MATTERS = 0.85  # 0 would weigh all servers alike, and 1 by their error in players
 STABILITY_MEMORY = 0.75
 TEST_STRETCHES = 12
@@ -53,9 +53,9 @@ def refit(job: RefitJob) -> Model:
 
 
 def _choose_signals(job: RefitJob) -> Model:
-    """A model with its features chosen, and the prior for a network.
+    """A model with its features chosen, and the pretrained network.
 
-    The selector ranks load's own history along with the other metrics. The prior is built on that
+    The selector ranks load's own history along with the other metrics. The network is built on that
     history, so all of it stays; other metrics stay only if the selector keeps them.
     """
     training_set, load, previous = job.training_set, job.settings.load, job.previous

@@ -35,7 +35,7 @@ class TrainingSet:
 
 
 def draw_training_set(history: History, reader: HistoryReader, horizons: Ints) -> TrainingSet | None:
-    """A sample of the buffer as it is now, or None while there is too little history."""
+    """A training set from history as it is now, or None while there is too little history."""
     index, newest = history.index, history.newest
     if not (span := min(history.length, history.settings.retention // history.settings.step)):
         return None

@@ -81,9 +81,7 @@ class _Frame:
             return f"{x:.0f} {low:.1f}" + (f" {x:.0f} {high:.1f}" if low - high > 0.5 else "")
 
         stretches = self._columns(times, values, values)
-        return "".join(
-            f"M{' '.join(map(span, *stretch))}h0" for stretch in stretches
-        )  # h0 shows a lone point
+        return "".join(f"M{' '.join(map(span, *stretch))}h0" for stretch in stretches)  # h0 shows lone points
 
     def band(self, times: Ints, line: Line) -> str:
         assert line.upper is not None

@@ -13,7 +13,6 @@ from loadsel.arrays import Ints
 from loadsel.report.charts import Line, time_chart
 from loadsel.report.overview import Overview, PoolRow, ServerRow
 from loadsel.report.page import render_page
-from loadsel.settings import Settings
 from loadsel.snapshot import Snapshot
 
 MAX_SERVERS = 12
@@ -21,9 +20,8 @@ CHART_SIZE = {"width": 340, "height": 140}
 MAX_LIMIT_SHOWN = 4  # times the peak; a farther one would flatten the rest
 
 
-def status_page(
-    snapshot: Snapshot, settings: Settings, find: str = "", simulated: bool = False, stale: bool = False
-) -> str:
+def status_page(snapshot: Snapshot, find: str = "", simulated: bool = False, stale: bool = False) -> str:
+    settings = snapshot.settings
     horizon = settings.horizon_steps[-1] * settings.step
     overview = Overview(snapshot, horizon, find)
     servers, server_count = overview.servers(MAX_SERVERS)

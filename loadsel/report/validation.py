@@ -84,10 +84,7 @@ def scatter_plot(points: Sequence[Point], x_title: str, y_title: str) -> Markup:
     x, y = _Axis([p.x for p in points], 44, right), _Axis([p.y for p in points], bottom, 26)
     shapes = [*x.across(x_title, bottom), _text(0, 12, y_title, "start")]
     for tick in y.ticks:
-        shapes += [
-            _line(44, y(tick), right, y(tick), "rule"),
-            _text(38, y(tick) + 4, f"{tick:.3g}", "end"),
-        ]
+        shapes += [_line(44, y(tick), right, y(tick), "rule"), _text(38, y(tick) + 4, f"{tick:.3g}", "end")]
     # Labels stand in a column, in the points' order, so that close points stay legible.
     level, spacing = 0.0, 13
     for place, point in enumerate(sorted(points, key=lambda point: -point.y)):

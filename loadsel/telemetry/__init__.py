@@ -1,1 +1,1 @@
-"""Samples, and the rolling buffer that folds them onto the time grid."""
+"""Samples, and the store that downsamples them onto the time grid."""

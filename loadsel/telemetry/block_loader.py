@@ -14,7 +14,7 @@ from loadsel.telemetry.metric_names import LOAD, QUEUE, is_derived, own_names, p
 from loadsel.telemetry.series_index import NONE
 from loadsel.telemetry.store import TelemetryStore
 
-_Group: TypeAlias = tuple[Ints, Ints, dict[str, str]]  # rows of a sheet, their slots, and names by plane
+_Group: TypeAlias = tuple[Ints, Ints, dict[str, str]]  # rows of a sheet, their slots, and names by matrix
 
 
 class _Placed(NamedTuple):
@@ -43,7 +43,7 @@ class BlockLoader:
         return self._store.history.newest
 
     def metrics_needed(self, end: float) -> Collection[str] | None:
-        """Which metrics of a sheet that ends here the buffer has room for. None is all."""
+        """Which metrics of a sheet that ends here the store has room for. None is all."""
         matrices = self._store.matrices
         age = self.newest + 1 - end
         return None if age < matrices.shallow_depth else self._deep if age < matrices.depth else ()

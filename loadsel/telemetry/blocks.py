@@ -66,10 +66,8 @@ def merged(blocks: Sequence[Block]) -> Block:
     """One sheet with the cells of all. Where they differ, the later one holds."""
     if len(blocks) == 1:
         return blocks[0]
-    servers, pools = (
-        pa.concat_arrays([s.servers for s in blocks]),
-        pa.concat_arrays([s.pools for s in blocks]),
-    )
+    servers = pa.concat_arrays([s.servers for s in blocks])
+    pools = pa.concat_arrays([s.pools for s in blocks])
     keys = row_keys(servers, pools).dictionary_encode()
     rows, latest = np.asarray(keys.indices), np.zeros(len(keys.dictionary), np.int64)
     np.maximum.at(latest, rows, np.arange(len(rows)))
@@ -136,7 +134,7 @@ def blocks_from_cells(matrices: list[Cells], index: SeriesIndex, settings: Setti
 def block_from_matrices(
     by_matrix: dict[str, Floats], slots: Ints, first: int, index: SeriesIndex, settings: Settings
 ) -> Block:
-    """Blocks of the buffer's planes, by slot and step, as a sheet."""
+    """Blocks of the store's matrices, by slot and step, as a sheet."""
     width = next(iter(by_matrix.values())).shape[1]
     block = Block(first, first + width, *row_names(index, slots), {})
     metrics = dict(by_matrix)
@@ -158,7 +156,7 @@ def row_names(index: SeriesIndex, slots: Ints) -> tuple[pa.Array, pa.Array]:
 
 
 def namings(index: SeriesIndex, settings: Settings, slots: Ints) -> Iterator[tuple[Ints, dict[str, str]]]:
-    """Groups of positions in `slots`, each with the stored names of its planes."""
+    """Groups of positions in `slots`, each with the stored names of its matrices."""
     group_of = np.zeros(len(index), np.int64)
     for number, name in enumerate(settings.pools, start=1):
         if name in index.pools:

@@ -17,15 +17,13 @@ _CELLS_AT_ONCE = 1 << 20  # bounds the memory after a long backfill
 
 
 class PoolTotals:
-    """Keeps each pool's slot of the load plane up to date."""
+    """Keeps each pool's slot of the load matrix up to date."""
 
     def __init__(self, history: History, matrices: MetricMatrices) -> None:
-        self._history, self._index, self._settings, self._matrices = (
-            history,
-            history.index,
-            history.settings,
-            matrices,
-        )
+        self._history = history
+        self._index = history.index
+        self._settings = history.settings
+        self._matrices = matrices
         self.settled = NEVER  # totals up to this step include forgotten servers, so cannot be added up again
         self._gaps: dict[int, tuple[int, int]] = {}
 
@@ -50,10 +48,8 @@ class PoolTotals:
 
     def _add_up(self, pool: int, members: Ints, since: int, end: int, keep_until: int) -> Iterator[Cells]:
         assert self._matrices.newest is not None
-        since, end = (
-            max(since, self._matrices.newest - self._matrices.depth + 1),
-            min(end, self._matrices.newest + 1),
-        )
+        since = max(since, self._matrices.newest - self._matrices.depth + 1)
+        end = min(end, self._matrices.newest + 1)
         settings = self._settings.pool(self._index.names[pool])
         counts_sessions = settings.series_are_matches
         width = max(4 * STALE_STEPS, _CELLS_AT_ONCE // len(members))

@@ -67,18 +67,18 @@ def merge_zones(samples: Samples, load: int, busiest: int, crowding: int) -> Sam
 
 class Cells(NamedTuple):
     matrix: str
-    metric: int  # the code of the metric that the plane is made from
+    metric: int  # the code of the metric that the matrix is made from
     slots: Ints
     steps: Ints
     values: Floats
-    samples: Ints  # how many samples each cell stands for; none in a plane that repeats another's
+    samples: Ints  # how many samples each cell stands for; none in a matrix that repeats another's
 
     def rows(self, which: Ints | Mask) -> "Cells":
         return Cells(self.matrix, self.metric, *(column[which] for column in self[2:]))
 
 
 def cells_of(samples: Samples, names: list[str], step: int, peaks: Collection[str]) -> Iterator[Cells]:
-    """The cells of each plane, from samples that are in order and merged over zones."""
+    """The cells of each matrix, from samples that are in order and merged over zones."""
     firsts = run_starts(samples.metric)
     for first, last in zip(firsts, run_ends(firsts, samples.size), strict=True):
         metric = int(samples.metric[first])

@@ -14,7 +14,7 @@ REJECTED_LOAD = "doubted_load"  # history keeps an outlier under this name, and 
 
 
 def peak_of(metric: str) -> str:
-    """The plane of a watched metric's highest reading in each step."""
+    """The matrix of a watched metric's highest reading in each step."""
     return f":peak:{metric}"
 
 
@@ -23,7 +23,7 @@ def is_derived(matrix: str) -> bool:
 
 
 def own_names(pool: PoolSettings, is_pool: bool) -> dict[str, str]:
-    """What stored history calls the planes whose meaning depends on the settings."""
+    """What stored history calls the matrices whose meaning depends on the settings."""
     names = {LAST: f"{LAST}:{pool.load}", PHASE: f"{PHASE}:{pool.load}"}
     for matrix, metric in ((LOAD, pool.load), (QUEUE, pool.queue)):
         if metric:

@@ -16,7 +16,7 @@ from loadsel.times import MINUTE
 LEAP = 20  # times the higher of what could be expected and the pool's record
 # A sum or a queue can be of any size on the day of a launch, so as much as this could be expected of it.
 MANY_SERVERS, MANY_PLAYERS = 5_000, 5_000_000
-PATIENCE = 15 * MINUTE  # a server that insists for this long may be a sum after all
+PATIENCE = 15 * MINUTE  # a server that persists for this long may be a sum after all
 WILD_CAPACITY = 100  # times the pool's median
 _UNHEARD = -1
 
@@ -26,11 +26,11 @@ class OutlierFilter:
 
     def __init__(self, settings: Settings, index: SeriesIndex, latest: Latest) -> None:
         self._settings, self._index, self._latest = settings, index, latest
-        self.records: Floats = np.empty((0, 2))  # the highest believed, by pool: of one server, and of a sum
+        self.records: Floats = np.empty((0, 2))  # the highest accepted, by pool: of one server, and of a sum
         self._rejected_since: dict[int, int] = {}  # by slot, while it has said nothing else
 
     def outliers(self, demand: Samples, is_queue: Mask) -> Mask:
-        """Which of these readings of load and queue not to believe."""
+        """Which of these readings of load and queue are outliers."""
         self.records = grown(self.records, len(self._index), _UNHEARD)
         pools, records = self._index.pool_of[demand.slot], self.records.reshape(-1)
         kinds = 2 * pools + (is_queue | (demand.slot == pools))
@@ -72,7 +72,7 @@ class OutlierFilter:
         return float(plausible_capacities(own, setting).max(initial=setting))
 
     def _persists(self, samples: Samples, rejected: Mask) -> bool:
-        """Whether a server has long said only what is doubted."""
+        """Whether a server has long said only what is rejected."""
         order = np.lexsort((samples.time, samples.slot))
         slot, time, rejected = samples.slot[order], samples.time[order], rejected[order]
         starts = run_starts(slot, rejected)

@@ -115,7 +115,7 @@ DEEP_SHARE = 0.75  # of the budget; past it, even load is kept for a shorter tim
 
 
 class MetricMatrices:
-    """Deep planes keep `depth` steps; the rest share what memory is left."""
+    """Deep matrices keep `depth` steps; the rest share what memory is left."""
 
     def __init__(self, depth: int, deep: set[str], budget: int) -> None:
         self.depth = self.shallow_depth = self.full_depth = depth
@@ -190,7 +190,7 @@ class MetricMatrices:
         return {name: matrix.width for name, matrix in self._matrices.items()}
 
     def expect(self, widths: dict[str, int]) -> None:
-        """Let planes begin as wide as they were, so that a restart need not grow them bit by bit."""
+        """Let matrices begin as wide as they were, so that a restart need not grow them bit by bit."""
         self._expected = dict(widths)
 
     def clear(self, slots: Ints) -> None:
@@ -198,7 +198,7 @@ class MetricMatrices:
             matrix.cells[slots[slots < self.slots]] = np.nan
 
     def drop_empty(self) -> None:
-        """Give up the planes of signals that no server has any more."""
+        """Give up the matrices of signals that no server has any more."""
         for name in self._matrices.keys() - self._deep:
             if self._matrices[name].is_empty(self.newest or 0):
                 del self._matrices[name]

@@ -79,14 +79,9 @@ def validate(batch: Batch, store: TelemetryStore, now: int) -> tuple[Batch, list
 
 
 def _has_only_known_names(batch: Batch, store: TelemetryStore) -> bool:
-    """Those are within the limits already, but for the metrics that the buffer derives."""
+    """Those are within the limits already, but for the metrics that the store derives."""
     index = store.index
-    known = {
-        SERVER: index.servers,
-        POOL: index.pools,
-        ZONE: store.zones.codes,
-        METRIC: store.metrics.codes,
-    }
+    known = {SERVER: index.servers, POOL: index.pools, ZONE: store.zones.codes, METRIC: store.metrics.codes}
     names = {field: batch[field].dictionary.to_pylist() for field in known}
     is_known = all(all(map(known[field].__contains__, names[field])) for field in known)
     return is_known and not any(map(_is_reserved, names[METRIC]))

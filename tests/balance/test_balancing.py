@@ -37,7 +37,11 @@ def weights_after(before, growth):
 
 @pytest.mark.parametrize(
     ("before", "growth"),
-    [([(20 + n, 50) for n in range(30)], [0.0, 0]), ([(10, 50), (50, 50)] * 5, [0.0, 0]), ([], [20.0, 0])],
+    [
+        ([(20 + n, 50) for n in range(30)], [0.0, 0]),
+        ([(50, 50), *((90 - 2 * n, 50) for n in range(20))], [0.0, 0]),
+        ([], [20.0, 0]),
+    ],
     ids=["players pick it", "it has surges", "it is forecast to grow"],
 )
 def test_room_is_left_on_a_server_that_fills_by_itself(before, growth):

@@ -27,7 +27,7 @@ def page_of(batches, now=MONDAY + 10_000, **values):
     for batch in batches:
         advisor.ingest(batch)
     snapshot = advisor.cycle(now)
-    return snapshot, status_page(snapshot, advisor.settings)
+    return snapshot, status_page(snapshot)
 
 
 def headline(page):

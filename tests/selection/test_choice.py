@@ -71,9 +71,9 @@ def test_an_idle_fleet_and_a_young_history_still_get_a_choice(selector):
 def test_the_default_selector_imports_nothing_heavy():
     script = """
 import sys, numpy as np
-from loadsel.forecast.choice import choose
+from loadsel.forecast.training import select_features
 x = np.random.default_rng(0).normal(size=(99, 3))
-choose("td-svm-rfe", list("abc"), x, x[:, 0], gap=1, memory={}, seed=0)
+select_features("td-svm-rfe", list("abc"), x, x[:, 0], gap=1, memory={}, seed=0)
 print(*{"numba", "sklearn", "scipy"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""

@@ -22,7 +22,7 @@ def expression(sizes=(12, 9, 4), genes=41):
 
 @pytest.mark.parametrize("batch", [2**22, 100])
 def test_relieff_weights(batch, monkeypatch):
-    monkeypatch.setattr("loadsel.selection.relieff.MOST_DISTANCES", batch)
+    monkeypatch.setattr("loadsel.selection.relieff.MAX_DISTANCES", batch)
     x, y = expression()
     x[:, 20] = np.arange(len(y)) % 3
     differences = np.abs(x[:, None] - x) / np.ptp(x, axis=0)

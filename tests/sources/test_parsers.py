@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -14,6 +15,7 @@ from loadsel_adapters.pull.exposition import parse_key, parse_pages
 from loadsel_adapters.push import Push, influx, otlp
 from loadsel_adapters.push.messages import MESSAGES
 from loadsel_adapters.push.remote_write import V1, V2
+from loadsel_adapters.relabel.catalog import KeyRows
 from tests.sources import senders
 from tests.sources.senders import (
     Sample,
@@ -94,7 +96,7 @@ def test_influx_lines_read_as_the_library_reads_them(points):
     ]
     readings, faults = influx.parse_lines([Push("\n".join(lines).encode(), 0, "ns")])
     ours = [
-        (*readings.describe(readings.keys[at], at)[:2], readings.time[at], readings.value[at])
+        (*readings.describe(readings.keys[at].as_py(), at)[:2], readings.time[at], readings.value[at])
         for at in range(len(readings.keys))
     ]
     assert not faults
@@ -115,7 +117,7 @@ def test_bad_influx_lines_are_named_and_the_rest_kept():
     assert faults == ["m", "m a=1,b=no", "m a=1 soon"]
     assert (readings.time.tolist(), readings.value.tolist()) == ([5000, 77], [1, 2])
     readings, _ = influx.parse_lines([Push(b"online_players,realm=Fire,\\ Ice value=3i", 0, "")])
-    assert readings.describe(readings.keys[0], 0).labels == {"realm": "Fire, Ice"}
+    assert readings.describe(readings.keys[0].as_py(), 0).labels == {"realm": "Fire, Ice"}
 
 
 times = st.integers(tick(0), tick(9)) | st.integers(0, 10**6)
@@ -137,6 +139,17 @@ def test_remote_write_reads_as_protobuf_reads_it(series):
     for _ in ("by protobuf", "by column"):
         batch = source.write(snappy(b"".join(field(1, message) for message in messages)), tick(9)).batch
         assert sorted((row["server"], row["time"], row["value"]) for row in batch.to_pylist()) == expected
+
+
+@given(st.lists(st.tuples(st.integers(0, 300), st.integers(1, 90)), min_size=1, max_size=6))
+def test_guessed_rows_are_those_that_a_dictionary_gives(runs):
+    rows = KeyRows()
+    for _ in range(2):
+        for cut in range(len(runs)):
+            keys = [b"%d" % number for first, size in runs[cut:] for number in range(first, first + size)]
+            assert rows.find(pa.array(keys)).tolist() == [rows.get(key, -1) for key in keys]
+            for key in [*keys[: runs[cut][1]], f"not bytes {cut}"]:
+                rows.setdefault(key, len(rows))
 
 
 def test_a_native_histogram_gives_its_mean():

@@ -101,7 +101,7 @@ def _model_metrics(model: Model, now: int) -> Iterator[str]:
     ages = [] if model.fitted_at is None else [[(now - model.fitted_at) / SECOND]]
     yield gauges(
         "model_ready",
-        "1 once the model is fitted to this fleet; before, the prior serves.",
+        "1 once the model is fitted to this fleet; before, the pretrained one serves.",
         [],
         [[len(ages)]],
     )

@@ -22,6 +22,7 @@ from loadsel.errors import InputError
 from loadsel.tables import split_by
 from loadsel.telemetry.batch import CAPACITY, STATE, as_names, name_codes
 from loadsel.telemetry.rows import POOL, SERVER, TIMESTAMP, UTC_TIME, ZONE
+from loadsel.wording import listed
 from loadsel_adapters.files import names
 from loadsel_adapters.files.by_server import server_legends, stacked
 from loadsel_adapters.files.settings import FileSettings
@@ -176,9 +177,7 @@ def _with_date_and_time_joined(table: pa.Table) -> pa.Table:
 
 
 def _listed(headers: list[str]) -> str:
-    return ", ".join(f"{header!r:.40}" for header in headers[:8]) + (
-        " and others" if len(headers) > 8 else ""
-    )
+    return listed([f"{header!r:.40}" for header in headers])
 
 
 def _times(table: pa.Table, settings: FileSettings) -> Ints:

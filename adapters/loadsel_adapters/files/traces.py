@@ -63,12 +63,8 @@ def _with_servers(histories: list[History], mapping: Mapping) -> list[History]:
     if mapping.settings.server_label or any(mapping.router.server_of(each[0].labels) for each in described):
         return histories
     return [
-        (
-            series._replace(labels=series.labels | {SERVER: "/".join(series.labels.values()) or "total"}),
-            time,
-            value,
-        )
-        for series, time, value in described
+        (own._replace(labels=own.labels | {SERVER: "/".join(own.labels.values()) or "total"}), time, value)
+        for own, time, value in described
     ]
 
 

@@ -83,7 +83,7 @@ class Scraper(Poller[bytes]):
         def describe(key: bytes, at: int) -> Series | str:
             return series_of(key.partition(b" ")[2], *context(int(page[at])))
 
-        mapped = self.mapper.map(Readings(keys.to_pylist(), describe, time, value), now)
+        mapped = self.mapper.map(Readings(keys, describe, time, value), now)
         if len(lines.malformed):
             mapped.dropped[MALFORMED] += len(lines.malformed)
         return mapped

@@ -46,7 +46,7 @@ def parse_lines(pushes: list[Push]) -> tuple[Readings, list[str]]:
     kept = ~is_bad[line] & ~is_string
     keys = pc.binary_join_element_wise(pieces(words, 0).take(line[kept]), name.filter(kept), b" ")
     faults = [_text(bad) for bad in lines.take(np.flatnonzero(is_bad)[:3]).to_pylist()]
-    return Readings(keys.to_pylist(), _series, time[line[kept]], value[kept]), faults
+    return Readings(keys, _series, time[line[kept]], value[kept]), faults
 
 
 def _simplified(body: bytes) -> bytes:

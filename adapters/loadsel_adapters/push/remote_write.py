@@ -4,10 +4,7 @@ In 1.0 nearly every time series is its labels and then one sample. The bytes of 
 series' key, so the samples of known series are read by column, and protobuf reads only the rest.
 """
 
-import re
 from collections.abc import Hashable
-from functools import lru_cache
-from itertools import compress
 from typing import Any, NamedTuple
 
 import cramjam
@@ -36,8 +33,6 @@ _TAIL = np.dtype(
         "offsets": [0, 3, 9, 10],
     }
 )
-_NAME_FIRST = re.compile(rb"\n[\x00-\x7f]\n\x08__name__\x12[\x00-\x7f]")
-_MAX_KEY = 1024
 
 _Described = tuple[str, dict[str, str]]  # a name, and the other labels
 
@@ -94,20 +89,16 @@ class RemoteWrite:
             request = MESSAGES["WriteRequest"].FromString(_unpacked(push.body))
             self._learn({each.family: _TYPES[each.type] for each in request.metadata if each.type in _TYPES})
             messages += request.timeseries[:]
-        keys, time, value = _split_samples(messages)
-        rows = self._mapper.catalog.find(keys)
+        column, time, value = _split_samples(messages)
+        rows = self._mapper.catalog.rows.find(column)
         if (is_read := rows != NONE).all():
-            return Readings(keys, self._series, time, value, rows=rows)
+            return Readings(column, self._series, time, value, rows=rows)
         for at in np.flatnonzero(~is_read).tolist():
-            if described := _split_key(keys[at]):
-                is_read[at], self._new[keys[at]] = True, described
-                continue
             series = MESSAGES["TimeSeries"].FromString(messages[at])
             # An empty key would become known, and so let any message pass for a sample of it.
-            self._add(
-                MESSAGES["TimeSeries"](labels=series.labels).SerializeToString() or "unlabelled", series
-            )
-        return self._with_rows(list(compress(keys, is_read.tolist())), time[is_read], value[is_read])
+            key = MESSAGES["TimeSeries"](labels=series.labels).SerializeToString()
+            self._add(key or "unlabelled", series)
+        return self._with_rows(column.filter(is_read).to_pylist(), time[is_read], value[is_read])
 
     def _read_v2(self, pushes: list[Push]) -> Readings:
         declared = {}
@@ -163,32 +154,13 @@ def _described(key: Hashable) -> _Described:
     return labels.pop("__name__", ""), labels
 
 
-def _split_key(key: bytes) -> _Described | None:
-    """The quick way, for a short name followed by nothing but labels, which other series will share."""
-    if not (start := _NAME_FIRST.match(key)) or key[1] != key[13] + 12 or len(key) > _MAX_KEY:
-        return None
-    end = start.end() + key[13]
-    name, labels = key[start.end() : end], _only_labels(key[end:])
-    return (name.decode(), labels) if labels is not None and name.isascii() and end <= len(key) else None
-
-
-@lru_cache(16_384)
-def _only_labels(content: bytes) -> dict[str, str] | None:
-    try:
-        labels = MESSAGES["TimeSeries"].FromString(content).labels
-    except DecodeError:
-        return None
-    is_all = MESSAGES["TimeSeries"](labels=labels).ByteSize() == len(content)
-    return {label.name: label.value for label in labels} if is_all else None
-
-
 def _unpacked(body: bytes) -> memoryview:
     if cramjam.snappy.decompress_raw_len(body) > MAX_BODY:
         raise TooLargeError(f"body: the limit is {MAX_BODY >> 20} MiB, unpacked; lower max_samples_per_send")
     return memoryview(cramjam.snappy.decompress_raw(body))
 
 
-def _split_samples(messages: list[bytes]) -> tuple[list[bytes], Ints, Floats]:
+def _split_samples(messages: list[bytes]) -> tuple[pa.Array, Ints, Floats]:
     """Each message's key, and the time and value of the sample that ends it. With none, the key is empty."""
     joined = pa.array([bytes(_LONG), *messages], pa.binary())  # so that even the first has a whole tail
     _, offsets, content = joined.buffers()
@@ -204,7 +176,7 @@ def _split_samples(messages: list[bytes]) -> tuple[list[bytes], Ints, Floats]:
     cuts = edges[1:].repeat(2)[1:]
     cuts[1::2] -= np.where(is_long, _LONG, np.where(is_short, _SHORT, sizes))
     pieces = pa.Array.from_buffers(pa.binary(), len(cuts) - 1, [None, pa.py_buffer(cuts), content])
-    keys = pieces.take(np.arange(0, len(pieces), 2)).to_pylist()
+    keys = pieces.take(np.arange(0, len(pieces), 2))
     return keys, _varints(time.view(np.int64) >> 16), np.where(is_long, tails["value"], 0)
 
 

@@ -17,13 +17,7 @@ import pyarrow as pa
 
 from loadsel.arrays import Ints
 from loadsel.errors import InputError, LimitError, TooLargeError
-from loadsel.telemetry.rows import (
-    FLAT_ROWS,
-    POOL,
-    SERVER,
-    ZONE,
-    table_from_dicts,
-)
+from loadsel.telemetry.rows import FLAT_ROWS, POOL, SERVER, ZONE, table_from_dicts
 from loadsel.telemetry.validation import MAX_CELLS, check_table_size
 from loadsel_adapters.push import Push
 from loadsel_adapters.push.arrow import ARROW_STARTS, read_arrow_rows

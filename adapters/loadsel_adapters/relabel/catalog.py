@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable
-from itertools import repeat
+from itertools import islice, repeat
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from loadsel.arrays import Array, Floats, Ints, Mask, run_starts
 from loadsel.telemetry.series_index import NONE, SymbolTable
@@ -13,6 +15,7 @@ from loadsel_adapters.relabel.series import Keys, Readings, Series
 
 RECENT = 8  # samples kept of each series: how far one of a sender's queues may lag behind another
 MAX_SERIES = 1_000_000
+_STRIDE = 32  # keys in a column for each that is looked up
 _NAMES = ("origin", "server", "metric", "pool", "zone", "host")
 _ROUTE = np.dtype(
     [(field, "i4") for field in _NAMES]
@@ -26,12 +29,39 @@ _UNHEARD = {"born": np.iinfo(np.int64).max, "newest": NONE, "written": 0, "times
 _DROPPED = (NONE, NONE, NONE, 0, 0, 0, False, np.nan, 1, 0)  # and its metric is the reason
 
 
+class KeyRows(dict[Hashable, int]):
+    """The row of each key, in order of arrival.
+
+    Senders repeat their series in much the same order. So of keys in a column only a few are looked up,
+    the rest are guessed to follow them, and the guesses are checked all at once.
+    """
+
+    _written = pa.nulls(0, pa.binary())  # the keys of the first rows
+
+    def find(self, keys: Keys) -> Ints:
+        """The row of each key, or NONE."""
+        if not isinstance(keys, pa.Array):
+            return np.fromiter(map(self.get, keys, repeat(NONE)), np.int64, len(keys))
+        if len(keys) < _STRIDE or not self:
+            return self.find(keys.to_pylist())
+        if 16 * (len(self) - len(self._written)) > len(self._written):
+            new = [key if isinstance(key, bytes) else None for key in islice(self, len(self._written), None)]
+            self._written = pa.concat_arrays([self._written, pa.array(new, pa.binary())])
+        anchors = self.find(keys.take(np.arange(0, len(keys), _STRIDE)).to_pylist())
+        rows = (anchors[:, None] + np.arange(_STRIDE)).ravel()[: len(keys)] % len(self._written)
+        is_right = pc.equal(self._written.take(rows), keys)
+        if is_right.true_count < len(keys):
+            wrong = np.flatnonzero(~np.asarray(is_right.fill_null(False)))
+            rows[wrong] = self.find(keys.take(wrong).to_pylist())
+        return np.asarray(rows)
+
+
 class Catalog:
     """A series is a row in every column. The first of a group is its `leader`, and counts its `members`."""
 
     def __init__(self, router: Router) -> None:
         self._router = router
-        self.rows: dict[Hashable, int] = {}
+        self.rows = KeyRows()
         self._leaders: dict[int, int] = {}
         self._number_names([])
         self._columns = {
@@ -46,20 +76,19 @@ class Catalog:
     def is_overfull(self) -> bool:
         return len(self.rows) > MAX_SERIES
 
-    def find(self, keys: Keys) -> Ints:
-        """The row of each key, or NONE."""
-        return np.fromiter(map(self.rows.get, keys, repeat(NONE)), np.int64, len(keys))
-
     def identify(self, readings: Readings, now: int) -> Ints:
         """The row of each sample's series, adding those that are new."""
-        rows = self.find(readings.keys) if readings.rows is None else readings.rows
+        keys = readings.keys
+        rows = self.rows.find(keys) if readings.rows is None else readings.rows
         if rows.min(initial=0) == NONE:
             unknown = np.flatnonzero(rows == NONE).tolist()
-            keys = [readings.keys[at] for at in unknown]
+            keys = (
+                keys.take(unknown).to_pylist() if isinstance(keys, pa.Array) else [keys[i] for i in unknown]
+            )
             new = dict(zip(keys, unknown, strict=True))
             routes = [self._routed(readings.describe(*each)) for each in new.items()]
             self._add(list(new), np.array(routes, _ROUTE))
-            rows[unknown] = self.find(keys)
+            rows[unknown] = self.rows.find(keys)
         self["used"][rows] = now
         return rows if readings.key_of is None else rows[readings.key_of]
 
@@ -151,7 +180,7 @@ class Catalog:
     def _keep(self, kept: Mask) -> None:
         self._columns = {name: self[name][kept] for name in self._columns}
         keys = (key for key, keep in zip(self.rows, kept.tolist(), strict=True) if keep)
-        self.rows = {key: row for row, key in enumerate(keys)}
+        self.rows = KeyRows((key, row) for row, key in enumerate(keys))
         used = np.unique(np.concatenate([[NONE], *(self[name] for name in _NAMES)]))
         for name in _NAMES:
             self[name][:] = np.searchsorted(used, self[name]) - 1

@@ -1,7 +1,7 @@
 """Counters become rates, and the series of a group become one reading.
 
 A report may arrive in pieces, in any order, or twice. So each piece gives a reading from all that is
-known of its group, and a later piece replaces it: the buffer keeps the last value for a time. Where a
+known of its group, and a later piece replaces it: the store keeps the last value for a time. Where a
 reading is in doubt there is none, as missing is better than wrong.
 """
 

@@ -116,23 +116,19 @@ class Mapper:
 
     def _points(self, rows: Ints, time: Ints, value: Floats, now: int) -> Points:
         catalog = self.catalog
-        # A sample with an impossible time goes on as it is, for the buffer's limits to refuse.
+        # A sample with an impossible time goes on as it is, for the store's limits to refuse.
         is_timely = (time >= 0) & (time <= now + CLOCK_SKEW)
-        is_alone = catalog["members"].take(catalog["leader"].take(rows)) == 1
-        value = np.where((value >= catalog["least"][rows]) & np.isfinite(value), value, np.nan)
-        part = catalog["part"][rows]
-        value *= np.where(np.isnan(part) | (part == SUM), catalog["scale"][rows], 1)
-        is_gauge = ~catalog["is_counter"][rows] & np.isnan(part) & (catalog["zone"][rows] == NONE)
-        is_plain = ~is_timely | (is_alone & is_gauge)
-        found = []
-        if not is_plain.all():
-            found = combined(catalog, rows[~is_plain], time[~is_plain], value[~is_plain], self._patience)
+        least, part, scale = (catalog[column].take(rows) for column in ("least", "part", "scale"))
+        value = np.where((value >= least) & np.isfinite(value), value, np.nan)
+        value *= np.where(part > SUM, 1, scale)  # a count is not scaled
+        is_gauge = ~catalog["is_counter"].take(rows) & np.isnan(part) & (catalog["zone"].take(rows) == NONE)
+        is_plain = ~is_timely | (is_gauge & (catalog["members"].take(catalog["leader"].take(rows)) == 1))
+        due, rest = np.flatnonzero(is_plain & ~np.isnan(value)), np.flatnonzero(~is_plain)
+        own = rows.take(due)
+        found = [Points(own, catalog["metric"].take(own), np.full(len(own), NONE), time[due], value[due])]
+        found += combined(catalog, rows[rest], time[rest], value[rest], self._patience) if len(rest) else []
         catalog.remember(rows[is_timely], time[is_timely], value[is_timely])
-        due = np.flatnonzero(is_plain & ~np.isnan(value))
-        plain = Points(
-            rows[due], catalog["metric"][rows[due]], np.full(len(due), NONE), time[due], value[due]
-        )
-        return Points(*map(np.concatenate, zip(plain, *found, strict=True)))
+        return Points(*map(np.concatenate, zip(*found, strict=True))) if found[1:] else found[0]
 
     def _batch(self, points: Points) -> Batch:
         catalog = self.catalog

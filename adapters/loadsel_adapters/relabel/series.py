@@ -5,13 +5,14 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import pyarrow as pa
 
 from loadsel.arrays import Floats, Ints
 
 # A histogram's series are told apart by `Series.part`: a bucket's upper bound, or one of these.
 SUM, COUNT, WHOLE = -math.inf, math.inf, math.nan
 
-Keys: TypeAlias = Sequence[Hashable]
+Keys: TypeAlias = Sequence[Hashable] | pa.BinaryArray
 
 
 class Series(NamedTuple):
@@ -27,9 +28,7 @@ class Readings(NamedTuple):
     """Samples in order of arrival. NaN marks the end of a series, as a stale marker does."""
 
     keys: Keys  # equal keys mean the same series
-    describe: Callable[
-        [Any, int], Series | str
-    ]  # a new key, given with its position; text says why to drop it
+    describe: Callable[[Any, int], Series | str]  # a new key and its position; text says why to drop it
     time: Ints
     value: Floats
     key_of: Ints | None = None  # each sample's position in `keys`, unless they go one to one

@@ -12,7 +12,7 @@ from loadsel.errors import InputError, LimitError
 from loadsel.settings import DEFAULT_POOL
 from loadsel.telemetry.batch import SCHEMA, Batch
 from loadsel.times import MINUTE, SECOND
-from loadsel.wording import counted
+from loadsel.wording import counted, listed, printable
 from loadsel_adapters.pull.game_queries import GameQueries
 from loadsel_adapters.pull.polling import Poller, open_session
 from loadsel_adapters.pull.prometheus import Prometheus
@@ -114,7 +114,8 @@ class DryRunReport:
         has_load = self._show_pools(rows)
         click.echo("Dropped:" if found.dropped else "Dropped: nothing")
         for reason, metrics in found.dropped.items():
-            _line(f"  {metrics.total()} series, as {reason}: {self._listed(sorted(filter(None, metrics)))}")
+            names = sorted(filter(None, metrics))
+            _line(f"  {metrics.total()} series, as {reason}: {listed(names, self._shown)}")
         if not has_load:
             click.echo(
                 f"No server reports {self._config.load!r}. Set --preset, or name a metric with --load."
@@ -144,14 +145,9 @@ class DryRunReport:
             }
             for heading, names in lists.items():
                 if names:
-                    _line(f"  {heading}: {self._listed(names)}")
+                    _line(f"  {heading}: {listed(names, self._shown)}")
         return has_load
-
-    def _listed(self, names: list[str]) -> str:
-        shown = names[: self._shown]
-        return ", ".join(shown) + (f" and {len(names) - len(shown)} more" if len(shown) < len(names) else "")
 
 
 def _line(text: str) -> None:
-    """Names come from outside, so their control characters must not reach the terminal."""
-    click.echo("".join(letter if letter.isprintable() else "\N{REPLACEMENT CHARACTER}" for letter in text))
+    click.echo(printable(text))

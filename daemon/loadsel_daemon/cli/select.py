@@ -14,13 +14,14 @@ from rich.text import Text
 from loadsel.errors import InputError
 from loadsel.selection.methods import SELECTION_METHODS
 from loadsel.selection.table import USUAL_COUNT, RankedTable, rank_table
+from loadsel.wording import listed, printable
 from loadsel_adapters.files.names import TIME, find, plain
 from loadsel_adapters.files.settings import DateOrder, DecimalMark
 from loadsel_adapters.files.tables import read_table
 from loadsel_adapters.files.text import is_text
 from loadsel_adapters.files.timestamps import stamps_in
 
-RUNNERS_UP, MAX_NAMED = 5, 8
+RUNNERS_UP = 5
 MAYBE_DURATIONS = ("time", "ts", "ds")
 
 
@@ -105,10 +106,10 @@ def _document(ranked: RankedTable) -> dict[str, Any]:
 
 def _show(ranked: RankedTable, method: str, target: str) -> None:
     console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
-    order = f" ordered by {_printable(ranked.ordered_by)}" if ranked.ordered_by else ""
+    order = f" ordered by {printable(ranked.ordered_by)}" if ranked.ordered_by else ""
     console.print(
         f"{SELECTION_METHODS[method].title} keeps {ranked.kept:,} of {len(ranked.columns):,} columns"
-        f" for {_printable(target)} ({ranked.task}, {ranked.rows:,} rows{order})."
+        f" for {printable(target)} ({ranked.task}, {ranked.rows:,} rows{order})."
     )
     table = Table(box=None)
     table.add_column("Rank", justify="right")
@@ -120,7 +121,7 @@ def _show(ranked: RankedTable, method: str, target: str) -> None:
         score, kept = [f"{ranked.scores[place]:.3f}"] if ranked.scores else [], place < ranked.kept
         table.add_row(
             str(place + 1),
-            Text(_printable(name)),
+            Text(printable(name)),
             "yes" if kept else "no",
             *score,
             style="" if kept else "dim",
@@ -131,9 +132,8 @@ def _show(ranked: RankedTable, method: str, target: str) -> None:
     if ranked.classes:
         console.print(f"Classes: {_counted(ranked.classes)}")
     for reason in dict.fromkeys(ranked.skipped.values()):
-        console.print(
-            f"Left out as {reason}: {_some([n for n, why in ranked.skipped.items() if why == reason])}"
-        )
+        names = [name for name, why in ranked.skipped.items() if why == reason]
+        console.print(f"Left out as {reason}: {printable(listed(names))}")
     if ranked.filled:
         console.print(f"Gaps filled with the median: {_counted(ranked.filled)}")
     if ranked.rows_without_target:
@@ -141,13 +141,4 @@ def _show(ranked: RankedTable, method: str, target: str) -> None:
 
 
 def _counted(counts: dict[str, int]) -> str:
-    return _some([f"{name} ({count:,})" for name, count in counts.items()])
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - MAX_NAMED:,} more" if len(names) > MAX_NAMED else ""
-    return _printable(", ".join(names[:MAX_NAMED])) + more
-
-
-def _printable(text: str) -> str:
-    return text if text.isprintable() else repr(text)[1:-1]
+    return printable(listed([f"{name} ({count:,})" for name, count in counts.items()]))

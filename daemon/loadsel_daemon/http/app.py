@@ -3,7 +3,6 @@
 from aiohttp import web
 from prometheus_client import generate_latest
 
-from loadsel.settings import Settings
 from loadsel.snapshot import Snapshot
 from loadsel.telemetry.validation import MAX_NAME_BYTES
 from loadsel_daemon.http import controls, history, push, scalers
@@ -55,18 +54,15 @@ async def _json_page(request: web.Request) -> web.Response:
 
 
 @routes.get("/")
-async def status(request: web.Request) -> web.Response:
+async def _status(request: web.Request) -> web.Response:
     service, find = request.app[SERVICE], request.query.get("find", "").strip()[:MAX_NAME_BYTES]
     choices = (find, service.is_simulated, not service.is_ready)
-    body = await current_responses(request).once(
-        ("/", *choices), lambda snapshot: _render(snapshot, service.config, *choices)
-    )
-    return web.Response(
-        body=body, content_type="text/html", charset="utf-8", headers={"Cache-Control": "no-store"}
-    )
 
+    def render(snapshot: Snapshot) -> bytes:
+        from loadsel.report.status import status_page
 
-def _render(snapshot: Snapshot, settings: Settings, find: str, simulated: bool, stale: bool) -> bytes:
-    from loadsel.report.status import status_page
+        return status_page(snapshot, *choices).encode(errors="replace")
 
-    return status_page(snapshot, settings, find, simulated, stale).encode(errors="replace")
+    body = await current_responses(request).once(("/", *choices), render)
+    headers = {"Cache-Control": "no-store"}
+    return web.Response(body=body, content_type="text/html", charset="utf-8", headers=headers)

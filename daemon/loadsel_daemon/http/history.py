@@ -1,4 +1,4 @@
-"""`GET /v1/history`: everything stored, as a Parquet trace. It is sent a sheet at a time."""
+"""`GET /v1/history`: everything stored, as a Parquet trace. It is sent a block at a time."""
 
 import io
 from collections.abc import Iterator
@@ -37,7 +37,7 @@ async def history(request: web.Request) -> web.StreamResponse:
 
 
 def _parquet(service: Service, since: float) -> Iterator[bytes]:
-    """The file in parts. Each takes a moment of the engine, which is free in between."""
+    """The file in parts. Each takes a moment of the advisor, which is free in between."""
     advisor, store, settings = service.advisor, service.store, service.config
     newer = advisor.unsaved_blocks(with_open_steps=True)
     metrics = {name for block in newer for name in block.metrics}

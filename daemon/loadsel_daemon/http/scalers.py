@@ -1,4 +1,4 @@
-"""Pool sizes for Agones and KEDA. Answers come from the snapshot, and never wait for the engine."""
+"""Pool sizes for Agones and KEDA. Answers come from the snapshot, and never wait for the advisor."""
 
 import asyncio
 

@@ -1,7 +1,7 @@
 """What the daemon keeps across restarts.
 
-A sample is in the log before it is acknowledged. A checkpoint moves the cells folded since the last one
-into the archive, saves the rest of the buffer, and only then cuts the log.
+A sample is in the log before it is acknowledged. A checkpoint moves the steps closed since the last one
+into the archive, saves the rest of the telemetry, and only then cuts the log.
 """
 
 import io
@@ -22,11 +22,11 @@ from loadsel_daemon.state.folder import Folder, log, replacing
 from loadsel_daemon.state.sample_log import SampleLog
 
 CHECKPOINT_EVERY = MINUTE  # or each step, if that is longer
-MAX_TO_REPLAY = 1 << 22  # folded samples in the log; it bounds the time that a restart takes
+MAX_TO_REPLAY = 1 << 22  # downsampled samples in the log; it bounds the time that a restart takes
 
 
 class StateStore:
-    """Only the holder of the engine's lock may use it."""
+    """Only the holder of the advisor's lock may use it."""
 
     def __init__(self, path: Path, settings: Settings) -> None:
         self.folder, self._settings = Folder(path), settings
@@ -48,7 +48,7 @@ class StateStore:
         self.folder.close()
 
     def load(self, now: int) -> Advisor:
-        """An engine with the stored history. `first_cycle` gives it what was learned."""
+        """An advisor with the stored history. `first_cycle` gives it what was learned."""
         advisor = Advisor(self._settings)
         first_log = self._restore_checkpoint(advisor)
         if first_log is None:

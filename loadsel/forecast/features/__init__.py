@@ -55,7 +55,7 @@ def _scale(window: Window, groups: FeatureGroups) -> Floats:
 
 
 def _stacked(features: Named, shape: tuple[int, ...]) -> Floats:
-    """In order of name, so that moving code about does not disturb the prior."""
+    """In order of name, so that moving code about does not disturb the pretrained weights."""
     stack = np.empty((len(features), *shape), np.float32)
     for layer, name in zip(stack, sorted(features), strict=True):
         layer[:] = features[name]

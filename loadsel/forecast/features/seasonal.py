@@ -82,10 +82,8 @@ def _bridged(read: ReadCells, slots: Ints, steps: Ints, origins: Ints) -> Floats
     gaps = np.flatnonzero(missing & ~missing.all(axis=1, keepdims=True))
     if len(gaps):
         cycle, offset, row = np.unravel_index(gaps, cells.shape)
-        at, origins = (
-            np.broadcast_to(steps, cells.shape)[cycle, offset, row],
-            np.broadcast_to(origins, len(slots)),
-        )
+        at = np.broadcast_to(steps, cells.shape)[cycle, offset, row]
+        origins = np.broadcast_to(origins, len(slots))
         cells.reshape(-1)[gaps] = read(slots[row], np.minimum(at + np.array([[-1], [1]]), origins[row])).mean(
             axis=0
         )
@@ -99,12 +97,10 @@ FORTNIGHT = np.array([1, 2, 3, 5, 6, 8, 9, 10, 11, 12, 13])[:, None]
 
 def seasons(window: Window) -> FeatureGroups:
     """Days and weeks by the local clock, hours, and the series' own period."""
-    read, slots, origins, horizons = (
-        window.reader.read,
-        window.slots,
-        window.origins,
-        window.horizons[:, None],
-    )
+    read = window.reader.read
+    slots = window.slots
+    origins = window.origins
+    horizons = window.horizons[:, None]
     behind = window.recent[BACK] - window.last
     level = window.last + behind.mean(axis=0)
     hour, own = max(3, round(HOUR / window.reader.clock.step)), window.autoregression.period

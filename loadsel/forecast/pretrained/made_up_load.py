@@ -1,4 +1,4 @@
-"""Made-up load of many kinds. The prior learns from this alone, never from recordings."""
+"""Made-up load of many kinds. Pretraining learns from this alone, never from recordings."""
 
 import numpy as np
 from scipy.signal import lfilter
