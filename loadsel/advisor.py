@@ -1,6 +1,7 @@
 """The one engine. A program, the daemon and a replay all drive it, so they cannot disagree."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -60,7 +61,8 @@ class Advisor:
 
         lead = max(lead_steps(pool, settings.step) for pool in settings.every_pool)
         stream, horizons = self._forecaster.stream, settings.horizon_steps
-        self._servers, self._pools = stream([*horizons]), stream([*horizons, *range(1, lead + 1)])
+        self._servers = stream([*horizons])
+        self._pools = self._forecaster.pool_stream([*horizons, *range(1, lead + 1)])
         self._peaks = {m: stream([1, *horizons], partial(self._history.read, peak_of(m))) for m in limited}
         self._forecasts: Forecasts | None = None
         self._recent: Recent | None = None  # copied once for each origin
@@ -116,7 +118,7 @@ class Advisor:
     def steps(self, last: int) -> Iterator[Step]:
         """Close the steps up to `last`, a period at most, and advise at the end of each."""
         index, pools = self._history.index, self.settings.every_pool
-        is_set = any(pool.capacity or pool.limits or pool.counts_sessions for pool in pools)
+        is_set = self.settings.capacities or any(p.capacity or p.limits or p.counts_sessions for p in pools)
         names, pool_of = index.names.copy(), index.pool_of.copy()
         for forecasts in self._advance(last, sparingly=False):
             now = forecasts.servers.origin
@@ -237,6 +239,8 @@ class Advisor:
         totals = forecast(self._pools, np.flatnonzero(index.is_pool), origins)
         for pools, servers, *peaks in zip(totals, *streams, strict=True):
             self._planner.observe(pools)
+            load = self._history.demand(pools.slots, np.array(pools.origin // self.settings.step))
+            pools = replace(pools, observed=load)
             yield Forecasts(servers, pools, dict(zip(self._peaks, peaks, strict=True)))
 
     def _plan(self, now: int, forecasts: Forecasts) -> list[PoolPlan]:
@@ -254,7 +258,7 @@ class Advisor:
             names=index.names.copy(),
             pool_of=index.pool_of.copy(),
             servers=np.concatenate([np.empty(0, int), *(pool.slots for pool in pools)]),
-            load=np.concatenate([np.empty(0), *(pool.load for pool in pools)]),
+            load=np.concatenate([np.empty(0), *(pool.heard_load for pool in pools)]),
             server_forecast=self._forecasts.servers,
             pool_forecast=self._forecasts.pools,
             recent=self._recent,

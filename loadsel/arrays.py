@@ -97,3 +97,9 @@ def paired(steps: Ints, slots: Ints) -> Ints:
 
 def unpaired(pairs: Ints) -> tuple[Ints, Ints]:
     return pairs >> _SLOT_BITS, pairs & (1 << _SLOT_BITS) - 1
+
+
+def lower_median(values: Floats) -> Floats:
+    """Along the first axis, of those that are not NaN."""
+    middle = (np.count_nonzero(~np.isnan(values), axis=0, keepdims=True) - 1) // 2
+    return np.asarray(np.take_along_axis(np.sort(values, axis=0), middle, axis=0)[0])

@@ -1,6 +1,7 @@
 """Typed settings, checked once. A field's description is its help text."""
 
 import math
+import re
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -22,6 +23,19 @@ from loadsel.errors import InputError
 from loadsel.selection.methods import SELECTORS
 from loadsel.times import DAY, HOUR, MINUTE, SECOND, format_duration, parse_duration, step_of
 
+
+def _check_servers(amount: object) -> str:
+    if not re.fullmatch(r"\d+|\d+(\.\d+)?%", text := str(amount).replace(" ", "")):
+        raise ValueError(f"{amount!r} is neither a whole number of servers nor a share; give 1 or 10%, say")
+    return text
+
+
+def servers_of(amount: str, size: int) -> int:
+    """A `Servers` setting as a number, for a pool of this size."""
+    return math.ceil(size * float(amount[:-1]) / 100) if amount.endswith("%") else int(amount)
+
+
+Servers = Annotated[str, BeforeValidator(_check_servers)]
 Duration = Annotated[int, BeforeValidator(parse_duration), PlainSerializer(format_duration)]
 Name = Annotated[str, Field(min_length=1)]
 
@@ -80,11 +94,18 @@ class PoolSettings(Section):
     capacity: float | None = Field(None, gt=0, description="The load that one server can carry.")
     boot: Duration = Field(5 * MINUTE, description="How long a new server takes to be ready.")
     shortage: float = Field(0.001, gt=0, lt=1, description="The share of demand that may go unserved.")
-    limit: tuple[str, ...] = Field((), description="Warn before a metric reaches a value, as in tick_ms=50.")
+    limit: tuple[str, ...] = Field(
+        (), description="Warn before a metric reaches a value, as in tick_ms=50 or tps<18."
+    )
     min_servers: int = Field(1, ge=0, description="The smallest size to advise.")
     max_servers: int | None = Field(None, gt=0, description="The largest size to advise.")
+    spare: Servers = Field(
+        "0", description="Servers to run beyond the need: a number, or a share such as 10%."
+    )
     min_ready: int = Field(2, ge=0, description="The fewest free servers that a session pool keeps.")
     shrink_after: Duration = Field(10 * MINUTE, description="How long a smaller size must have been enough.")
+    max_shrink: Servers = Field("100%", description="The most that the size may fall within shrink_after.")
+    max_hold: Duration = Field(2 * HOUR, description="How long a drop in load is taken for an outage.")
     session: Duration = Field(HOUR, description="How long a player stays, on average.")
     admission: bool | None = Field(
         None, description="Advise where to send logins. [default: in elastic pools]"
@@ -108,6 +129,13 @@ class PoolSettings(Section):
             )
         return limits
 
+    @field_validator("max_shrink")
+    @classmethod
+    def _check_shrinks(cls, amount: str) -> str:
+        if not servers_of(amount, 1):
+            raise ValueError("give more than 0; to keep a size, use min_servers")
+        return amount
+
     @field_validator("session", "cooldown")
     @classmethod
     def _check_lasts(cls, duration: int) -> int:
@@ -118,6 +146,11 @@ class PoolSettings(Section):
     @cached_property
     def limits(self) -> dict[str, float]:
         return dict(map(_parse_limit, self.limit))
+
+    @cached_property
+    def lower_limits(self) -> set[str]:
+        """The metrics that must stay above their limit."""
+        return {_parse_limit(text)[0] for text in self.limit if "<" in text}
 
     # What each kind of pool allows is settled here, and nowhere else.
 
@@ -142,16 +175,23 @@ class PoolSettings(Section):
         return not self.counts_sessions and not self.totals
 
     @property
+    def hides_demand_when_full(self) -> bool:
+        return self.advises_servers and self.is_sized and not self.queue
+
+    @property
     def steers_logins(self) -> bool:
         return self.kind == "elastic" if self.admission is None else self.admission
 
 
 def _parse_limit(text: str) -> tuple[str, float]:
-    metric, _, value = text.rpartition("=")
     with suppress(ValueError):
-        if metric.strip() and metric.strip()[-1] not in "<>" and 0 < float(value) < math.inf:
-            return metric.strip(), float(value)
-    raise ValueError(f"{text!r} is not a limit; give a metric and a value above 0, as in tick_ms=50")
+        if (parts := re.fullmatch(r"\s*([^<>]*[^<>\s])\s*[=<>](.*)", text)) and 0 < float(
+            parts[2]
+        ) < math.inf:
+            return parts[1], float(parts[2])
+    raise ValueError(
+        f"{text!r} is not a limit; give a metric and a value above 0, as in tick_ms=50 or tps<18"
+    )
 
 
 class Event(Section):
@@ -177,6 +217,7 @@ class Settings(PoolSettings):
     memory_mb: int = Field(1024, gt=0, description="The memory for history, in MiB.")
     seed: int = Field(0, ge=0, description="The seed of every random choice.")
     pools: dict[str, PoolSettings] = {}
+    capacities: dict[str, Annotated[float, Field(gt=0)]] = {}  # by server
     events: tuple[Event, ...] = ()
 
     def changed(self, **values: Any) -> "Settings":
@@ -225,6 +266,10 @@ class Settings(PoolSettings):
         for name, pool in zip(["", *(f"pools.{name}." for name in self.pools)], self.every_pool, strict=True):
             if pool.max_servers is not None and pool.max_servers < pool.min_servers:
                 raise ValueError(f"{name}max_servers: give at least min_servers, {pool.min_servers}")
+            if counts := pool.lower_limits & {pool.load, pool.queue, *self.counter}:
+                raise ValueError(
+                    f"{name}limit: load, a queue or a counter takes no lower limit, so {min(counts)} cannot"
+                )
         return self
 
     @cached_property

@@ -55,7 +55,7 @@ class Snapshot:
     names: list[str]  # of servers and pools, by slot
     pool_of: Ints  # by slot
     servers: Ints  # the slots of the servers that have not departed
-    load: Floats  # their latest readings
+    load: Floats  # their latest readings; NaN for those that are silent
     server_forecast: Forecast
     pool_forecast: Forecast
     recent: Recent  # up to the forecasts' origin

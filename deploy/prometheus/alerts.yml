@@ -36,6 +36,14 @@ groups:
           summary: Over half of the load of pool {{ $labels.pool }} is on servers that have stopped reporting.
           action: See whether the servers or only their telemetry are down. The pool will not shrink meanwhile.
 
+      - alert: LoadselLoadDrop
+        expr: loadsel_load_drop == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: The load of {{ or $labels.server $labels.pool }} is far below what was expected.
+          action: Look for a crash or failing logins. The pool keeps room for the players to return.
+
   - name: loadsel-daemon
     rules:
       - alert: LoadselDown

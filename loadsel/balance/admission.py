@@ -71,7 +71,7 @@ class Admission:
         self._seen = {name: seen for name, seen in self._seen.items() if name in pools}
 
     def _learn(self, now: int, pool: PoolState) -> _Seen:
-        load = np.where(pool.silent, np.nan, pool.load)
+        load = pool.heard_load
         before = self._seen.get(pool.name)
         if before and 0 <= now - before.time < self._step and np.array_equal(before.slots, pool.slots):
             return before

@@ -29,13 +29,13 @@ def _size_rules(pool: PoolState, plan: PoolPlan, earlier: Sequence[PoolPlan]) ->
     if desired is None:
         yield "only a sized pool drains", not plan.drains
         return
-    busy = pool.count.demand + pool.count.reserved if settings.counts_sessions else 0
+    busy = pool.count.load + pool.count.reserved if settings.counts_sessions else 0
     most = max(settings.max_servers or math.inf, math.ceil(busy))
     yield "a persistent pool has no size", settings.is_sized
     yield "the size is within its bounds", settings.min_servers <= desired <= most
     if desired < most and pool.capacity and not plan.paused:
         carried = desired * pool.capacity
-        yield "the size covers the latest reading", carried >= pool.count.demand * (1 - 1e-6)
+        yield "the size covers the latest reading", carried >= pool.count.load * (1 - 1e-6)
     if settings.counts_sessions:
         yield "a session pool keeps servers ready", desired >= min(busy + settings.min_ready, most)
     if pool.blind and earlier:
@@ -60,7 +60,7 @@ def _admission_rules(pool: PoolState, plan: PoolPlan) -> Rules:
     if drained.any():
         yield "only removable servers drain", not (drained & (pool.silent | (pool.state != READY))).any()
         yield "drains leave the desired size", (~away).sum() >= (plan.desired or 0)
-        yield "drains leave room for all", pool.limit[~away].sum() >= pool.count.demand * (1 - 1e-6)
+        yield "drains leave room for all", pool.limit[~away].sum() >= pool.count.load * (1 - 1e-6)
     if plan.admission is not None:
         closed = away | (pool.state == BOOTING) | ~(pool.load < pool.limit)
         yield "weights are shares", (plan.admission >= 0).all()
@@ -99,6 +99,6 @@ def _history_rules(pool: PoolState, plan: PoolPlan, earlier: Sequence[PoolPlan])
     routes = {
         (move.destination, move.server) for move in past.values() if now - move.issued < settings.session
     }
-    yield "moves are within the budget", moved <= math.ceil(settings.move_budget * pool.count.demand)
+    yield "moves are within the budget", moved <= math.ceil(settings.move_budget * pool.count.load)
     yield "servers rest after a move", not any(move.server in resting for move in new)
     yield "nobody moves straight back", not any((move.server, move.destination) in routes for move in new)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from loadsel.arrays import Floats, Ints, Mask, State, grown
-from loadsel.balance.warnings import limited_matrices, metric_of
+from loadsel.balance.warnings import limited_matrices, upper_limits
 from loadsel.telemetry.history import History
 from loadsel.telemetry.metric_names import LOAD, peak_of
 from loadsel.times import HOUR, WEEK
@@ -83,7 +83,7 @@ class LearnedCapacity:
         by_pool = np.full((len(self._matrices), len(index)), np.nan, np.float32)
         for name, slot in index.pools.items():
             pool = self._history.settings.pool(name)
-            by_pool[:, slot] = [pool.limits.get(metric_of(pool, matrix), np.nan) for matrix in self._matrices]
+            by_pool[:, slot] = [upper_limits(pool).get(matrix, np.nan) for matrix in self._matrices]
         return dict(zip(self._matrices, by_pool[:, index.pool_of], strict=True))
 
     def _read(self, slots: Ints, steps: Ints, limits: dict[str, Floats]) -> tuple[Floats, Mask]:

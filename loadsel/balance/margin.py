@@ -6,12 +6,14 @@ from typing import Self
 import numpy as np
 
 from loadsel.arrays import Floats, State
+from loadsel.settings import PoolSettings
 
 # The margins on trial, in spreads: the distance from a forecast's median to its upper bound.
 # Beyond the widest, shortage comes from leaps that a margin could cover only at many times the cost.
 TRIED = np.linspace(0, 6, 97)
+NARROWEST = 1  # where full servers hide a shortage, so that errors cannot teach it
 CAUTIOUS = 2.5  # the margin until errors say otherwise
-MIN_SCORED = 12  # judged forecasts, below which a pool is still learning
+MIN_SCORED = 12  # scored forecasts, below which a pool is still learning
 CEILING = 1.5  # times the higher of the forecast and the record, as a leap leaves spreads wide for a while
 KEPT = 1 - 1 / 2048  # of the record, at each step
 _STORED_AS = ("unserved", "demand", "judged", "record")
@@ -54,7 +56,8 @@ class Margin:
         trust = self.scored / (self.scored + 2 * MIN_SCORED)
         return float(trust * learned + (1 - trust) * CAUTIOUS)
 
-    def covering(self, median: Floats, spread: Floats, shortage: float) -> float:
+    def covering(self, median: Floats, spread: Floats, settings: PoolSettings) -> float:
         """The load to provide for, given a forecast for each step ahead."""
-        covered = (median + self.spreads(shortage) * spread).max()
+        spreads = max(self.spreads(settings.shortage), NARROWEST * settings.hides_demand_when_full)
+        covered = (median + spreads * spread).max()
         return float(np.minimum(covered, CEILING * max(median.max(), self.record)))

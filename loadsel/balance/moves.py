@@ -103,7 +103,7 @@ def plan_moves(
     position = {name: index for index, name in enumerate(names)}
     players: Counter[Route] = Counter()
     barred, resting = set(), np.zeros(len(names), bool)
-    budget = math.ceil(pool.settings.move_budget * pool.count.demand)
+    budget = math.ceil(pool.settings.move_budget * pool.count.load)
     for move in recent:
         source, destination = position.get(move.server or ""), position.get(move.destination or "")
         stands = now < move.expires

@@ -10,6 +10,10 @@ from loadsel.settings import Settings
 from loadsel.times import SECOND, format_time
 
 ActionKind = Literal["scale", "drain", "move"]
+NoteCode = Literal[
+    "blind", "silent", "load_drop", "paused", "learning", "at_max",
+    "no_capacity", "unknown_capacity", "no_room", "fits_nowhere",
+]  # fmt: skip
 
 
 class Action(NamedTuple):
@@ -48,7 +52,7 @@ class Breach(NamedTuple):
 class Note(NamedTuple):
     """Why a plan does less than one might expect."""
 
-    code: Literal["blind", "paused", "learning", "at_max", "no_capacity", "no_room", "fits_nowhere", "silent"]
+    code: NoteCode
     text: str
     server: str | None = None
 
@@ -62,7 +66,8 @@ class PoolPlan:
     paused: bool
     desired: int | None = None  # None for a pool that is not sized
     current: int | None = None  # booting servers included, draining ones not; None if unknown
-    load: float | None = None  # the latest total; for a session pool, its allocated servers
+    load: float | None = None  # the latest total that is reported; for a session pool, its allocated servers
+    demand: float | None = None  # the estimate, which is higher in silence and in an outage
     capacity: float | None = None  # of a typical server
     servers: list[str] = field(default_factory=list)  # those that get advice of their own
     limits: Floats = field(default_factory=lambda: np.empty(0))  # the load that each can carry, or NaN
@@ -92,6 +97,10 @@ class PoolPlan:
     def is_lower_bound(self) -> bool:
         """Whether the size is no ground to shrink on, for a scaler that runs more servers than it says."""
         return any(note.code in ("blind", "learning", "no_capacity") for note in self.notes)
+
+    @property
+    def has_drop(self) -> bool:
+        return any(note.code == "load_drop" for note in self.notes)
 
     @property
     def moves(self) -> list[Action]:

@@ -1,5 +1,6 @@
 """Turns forecasts and the latest readings into a plan for each pool."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,12 +12,14 @@ from loadsel.balance.admission import Admission
 from loadsel.balance.learned_capacity import LearnedCapacity
 from loadsel.balance.moves import move_reason, plan_moves
 from loadsel.balance.plan import Breach, Controls, Note, PoolPlan
-from loadsel.balance.pool_state import PoolState, PoolStates
+from loadsel.balance.pool_state import BOOTING, PoolState, PoolStates
 from loadsel.balance.sizing import Sizer, bounded, choose_drains, highest, lead_steps, lower_bounds
-from loadsel.balance.warnings import BreachPredictor, Limited, limited_metrics
+from loadsel.balance.warnings import BreachPredictor, Limited, dropped_servers, limited_metrics
 from loadsel.forecast.stream import Forecast, Forecasts, growth
+from loadsel.telemetry.demand import Cause
 from loadsel.telemetry.history import History
-from loadsel.wording import counted
+from loadsel.times import format_duration
+from loadsel.wording import counted, format_number
 
 
 class Prospects(NamedTuple):
@@ -24,6 +27,7 @@ class Prospects(NamedTuple):
 
     warnings: dict[str, list[Breach]]  # by pool
     growth: Floats  # of load, by slot
+    dropped: dict[int, float]  # the earlier load, by slot
 
 
 class Planner:
@@ -36,13 +40,14 @@ class Planner:
         self.pools: list[PoolState] = []  # as the last plan saw them
         self.limited: list[Limited] = []  # likewise
         self._history, self._step = history, history.settings.step
-        self._fleet = PoolStates(history)
+        self._pool_states = PoolStates(history)
         self._breach_predictor = BreachPredictor(history)
         self._admission = Admission(self._step)
         self._sizers: dict[str, Sizer] = {}
 
     def observe(self, totals: Forecast) -> None:
         """Take in each forecast of the pools' totals, in order, whether or not a plan is made from it."""
+        self._pool_states.look_again()
         for row, slot in enumerate(totals.slots.tolist()):
             name = self._history.index.names[slot]
             settings = self._history.settings.pool(name)
@@ -52,16 +57,19 @@ class Planner:
                 self._sizer(name).observe(totals.origin, settings, totals.observed[row], median, upper)
 
     def plan(self, now: int, forecasts: Forecasts) -> list[PoolPlan]:
-        self.learned_capacity.learn(forecasts.servers.origin // self._step)
-        self.pools = list(self._fleet.pools(now, self.learned_capacity.by_slot(), self.controls.pins))
-        self.limited = limited_metrics(self._history, self.pools, forecasts)
-        change = growth(forecasts.servers, len(self._history.index), self._admission.window)
-        prospects = Prospects(self._breach_predictor.warnings(now, self.limited), change)
-        floors = self.controls.floors_at(now, self._history.settings)
-        planned = (
-            pool for pool in self.pools if pool.capacity or pool.settings.limits or pool.name in floors
+        step = forecasts.servers.origin // self._step + 1  # the one that is open
+        self.learned_capacity.learn(step - 1)
+        self.pools = list(
+            self._pool_states.pools(now, step, self.learned_capacity.by_slot(), self.controls.pins)
         )
-        plans = [self._plan_pool(now, pool, floors.get(pool.name, 0), prospects) for pool in planned]
+        self.limited = limited_metrics(self._history, self.pools, forecasts)
+        prospects = Prospects(
+            self._breach_predictor.warnings(now, self.limited),
+            growth(forecasts.servers, len(self._history.index), self._admission.window),
+            dropped_servers(self._history, step, self.pools),
+        )
+        floors = self.controls.floors_at(now, self._history.settings)
+        plans = [self._plan_pool(now, pool, floors.get(pool.name, 0), prospects) for pool in self.pools]
         unheard = floors.keys() - {pool.name for pool in self.pools}
         plans += [self._plan_unheard(now, name, floors[name]) for name in sorted(unheard)]
         self.action_log.close(
@@ -71,7 +79,7 @@ class Planner:
 
     def clear(self, slots: Ints) -> None:
         """Forget the servers and pools that the store has forgotten."""
-        self._fleet.clear(slots)
+        self._pool_states.clear(slots)
         self.learned_capacity.clear(slots)
         if len(slots):
             pools = set(self._history.index.pools)
@@ -83,7 +91,6 @@ class Planner:
             "controls": self.controls.state(),
             "ledger": self.action_log.state(),
             "head_counts": self.learned_capacity.state(),
-            "fleet": self._fleet.state(),
             "sized": list(self._sizers),  # names are users' text, so they are values and never keys
             "sizers": {str(number): sizer.state() for number, sizer in enumerate(self._sizers.values())},
         }
@@ -92,7 +99,6 @@ class Planner:
         self.controls = Controls.restored(state["controls"])
         self.action_log.restore(state["ledger"])
         self.learned_capacity.restore(state["head_counts"])
-        self._fleet.restore(state["fleet"])
         self._sizers = {
             name: Sizer.restored(self._step, state["sizers"][str(number)])
             for number, name in enumerate(state["sized"])
@@ -105,10 +111,8 @@ class Planner:
 
     def _plan_pool(self, now: int, pool: PoolState, floor: int, prospects: Prospects) -> PoolPlan:
         paused = self.controls.pauses(pool.name)
-        load, current, _ = pool.count
-        plan = PoolPlan(pool.name, pool.blind, paused, current=current, load=load, capacity=pool.capacity)
-        if pool.blind:
-            plan.notes.append(Note("blind", _why_blind(pool)))
+        plan = PoolPlan(pool.name, pool.blind, paused, current=pool.count.servers, capacity=pool.capacity)
+        plan = replace(plan, load=pool.reported, demand=pool.estimate.demand, notes=list(_demand_notes(pool)))
         if paused:
             plan.notes.append(Note("paused", "The operator has paused the advice."))
         if not pool.capacity:
@@ -116,17 +120,18 @@ class Planner:
             plan = self._with_floor(now, pool, plan, floor) if floor else plan
         elif pool.settings.is_sized:
             plan = self._with_size(now, pool, plan, floor)
+        plan.notes.extend(self._server_notes(pool, prospects))
         return self._with_servers(now, pool, plan, prospects) if pool.has_servers else plan
 
     def _plan_unheard(self, now: int, name: str, floor: int) -> PoolPlan:
         notes = [Note("learning", "The pool has sent no load yet, so only its floor is known.")]
         plan = PoolPlan(name, blind=False, paused=self.controls.pauses(name), notes=notes)
-        return self._with_floor(now, PoolState.unheard(name, self._history.settings.pool(name)), plan, floor)
+        return self._with_floor(now, PoolState(name, self._history.settings.pool(name)), plan, floor)
 
     def _with_floor(self, now: int, pool: PoolState, plan: PoolPlan, floor: int) -> PoolPlan:
         """The size of a pool whose need cannot be worked out."""
         least = highest(lower_bounds(pool.settings, pool.count, pool.pinned, floor))
-        desired = bounded(pool.settings, pool.count, max(least.servers, pool.running))
+        desired = bounded(pool.settings, pool.count, max(least.servers, pool.count.servers or 0))
         if desired > (plan.current or 0) and not plan.paused:
             plan.actions.append(self.action_log.issue(now, pool, "scale", desired, least.reason, within=0))
         return replace(plan, desired=desired)
@@ -144,20 +149,39 @@ class Planner:
             reason += " The pool is at its minimum."
         if sizer.is_learning:
             plan.notes.append(Note("learning", "The pool will not shrink until it has more history."))
-        before, sizer.last = sizer.last if plan.current is None else plan.current, desired
+        before = sizer.last if plan.current is None else plan.current
+        sizer.advised(now, desired)
         only_holds = plan.blind and desired < (plan.current or 0)
         if desired != plan.current and not plan.paused and not only_holds:
             within = 0 if desired > (before or 0) else None
             plan.actions.append(self.action_log.issue(now, pool, "scale", desired, reason, within=within))
         return replace(plan, desired=desired)
 
+    def _server_notes(self, pool: PoolState, prospects: Prospects) -> Iterator[Note]:
+        names = self._history.index.names
+        if pool.settings.counts_sessions:
+            return
+        for name in (names[slot] for slot in pool.slots[pool.silent]):
+            yield Note("silent", f"{name} has missed its reports of load.", name)
+        for at in np.flatnonzero(np.isin(pool.slots, list(prospects.dropped))) if prospects.dropped else ():
+            name, before = names[pool.slots[at]], format_number(prospects.dropped[pool.slots[at]])
+            if not self.action_log.is_draining(pool.name, name) and pool.estimate.cause != Cause.OUTAGE:
+                yield Note(
+                    "load_drop",
+                    f"{name} fell suddenly from {before} to {format_number(pool.load[at])}.",
+                    name,
+                )
+        if pool.has_servers and (pool.capacities > 0).any():
+            for name in (
+                names[slot] for slot in pool.slots[np.isnan(pool.own_limit) & (pool.state != BOOTING)]
+            ):
+                yield Note("unknown_capacity", f"{name} reports no capacity, and none is set for it.", name)
+
     def _with_servers(self, now: int, pool: PoolState, plan: PoolPlan, prospects: Prospects) -> PoolPlan:
         names = [self._history.index.names[slot] for slot in pool.slots.tolist()]
-        plan = replace(plan, servers=names, limits=pool.limit, warnings=prospects.warnings.get(pool.name, []))
-        for position in np.flatnonzero(pool.silent):
-            plan.notes.append(
-                Note("silent", f"{names[position]} has missed its reports of load.", names[position])
-            )
+        plan = replace(
+            plan, servers=names, limits=pool.own_limit, warnings=prospects.warnings.get(pool.name, [])
+        )
         if not pool.capacity:
             return plan
         may_act = not plan.blind and not plan.paused
@@ -202,8 +226,16 @@ class Planner:
             plan.notes.append(Note("fits_nowhere", text, names[source]))
 
 
-def _why_blind(pool: PoolState) -> str:
-    if pool.silent.all():
-        return "Nothing in the pool is reporting its load, so it will not shrink."
-    silent = f"{pool.silent.sum():,} of {len(pool.silent):,} servers"
-    return f"Over half of the pool's load is silent, on {silent}, so it will not shrink."
+def _demand_notes(pool: PoolState) -> Iterator[Note]:
+    if pool.reported is None:
+        yield Note("blind", "Nothing in the pool is reporting its load, so it will not shrink.")
+    elif pool.blind:
+        silent = f"{pool.silent.sum():,} of {len(pool.silent):,} servers"
+        yield Note("blind", f"Over half of the pool's load is silent, on {silent}, so it will not shrink.")
+    elif pool.estimate.cause == Cause.OUTAGE:
+        load, expected = map(format_number, (pool.reported, pool.estimate.demand))
+        longest = format_duration(pool.settings.max_hold)
+        text = (
+            f"Load is {load} where {expected} was expected. For up to {longest}, that is taken for an outage."
+        )
+        yield Note("load_drop", text)

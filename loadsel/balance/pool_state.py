@@ -1,26 +1,26 @@
 """What is known of each pool at the moment of planning."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple, Self
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
-from loadsel.arrays import Floats, Ints, Mask, State, grown
+from loadsel.arrays import Floats, Ints, Mask, carried_forward, grown
 from loadsel.settings import PoolSettings
-from loadsel.telemetry.batch import CAPACITY, STATE, STATES
-from loadsel.telemetry.demand import STALE_STEPS
-from loadsel.telemetry.history import History
+from loadsel.telemetry.baseline import Baseline
+from loadsel.telemetry.batch import STATE, STATES
+from loadsel.telemetry.demand import Cause, Estimate, without_handovers
+from loadsel.telemetry.history import STALE_STEPS, History
 from loadsel.telemetry.metric_names import LOAD, QUEUE
-from loadsel.telemetry.outliers import plausible_capacities
 from loadsel.telemetry.series_index import NEVER
-from loadsel.times import DAY, SECOND
+from loadsel.times import SECOND
 
 SILENT_AFTER = 2.5  # report intervals: two missed, and some slack
 OVERDUE_AFTER = 1.5  # one missed
+DUE_AFTER = 1.1
 MIN_INTERVAL = 10 * SECOND  # so that a fast reporter's hiccup is not silence
-MAX_BLIND_WAIT = DAY  # for the silent part of a blind pool, while the rest of it reports
 READY, BOOTING, DRAINING, PINNED = map(STATES.index, ("ready", "booting", "draining", "pinned"))
 
 # What a session pool may report of itself, beside its load.
@@ -30,35 +30,35 @@ REPLICAS, RESERVED = "replicas", "reserved_replicas"
 class Count(NamedTuple):
     """A pool as a whole."""
 
-    demand: float
+    load: float  # with that of silent servers, while they are taken to have it still
     servers: int | None  # booting ones included, draining ones not; None if unknown
     reserved: int = 0
 
 
+_no_ints, _no_floats, _no_mask = (partial(np.empty, 0, kind) for kind in (int, float, bool))
+
+
 @dataclass(frozen=True)
 class PoolState:
-    """The arrays cover the servers that have not departed."""
+    """One pool, now. The arrays cover the servers that have not departed."""
 
     name: str
     settings: PoolSettings
-    count: Count
-    blind: bool
-    slots: Ints
-    load: Floats  # the latest reading, queue included
-    capacities: Floats  # as reported or set; NaN where unknown
-    limit: Floats  # the load that each can carry, allowing for learned head counts
-    state: Ints
-    silent: Mask
-    overdue: Mask  # it may have ended
-    newcomer: Mask  # first seen after a silent one was last heard
-    open_since: Ints  # when each last became able to take players
-
-    @classmethod
-    def unheard(cls, name: str, settings: PoolSettings) -> Self:
-        """One that has sent no load."""
-        ints, floats, mask = (np.empty(0, kind) for kind in (np.int64, float, bool))
-        arrays = ints, floats, floats, floats, ints, mask, mask, mask, ints
-        return cls(name, settings, Count(0, None), False, *arrays)
+    count: Count = field(default=Count(0, None))
+    estimate: Estimate = field(default=Estimate(Cause.MEASURED, 0, 0))
+    reported: float | None = None  # the load that is heard of
+    blind: bool = False
+    # The servers that were up before a silence began, or before advice could have changed a new pool.
+    incumbents: int = 0
+    interval: float = MIN_INTERVAL  # between a typical server's reports
+    slots: Ints = field(default_factory=_no_ints)
+    load: Floats = field(default_factory=_no_floats)  # the latest reading, queue included
+    capacities: Floats = field(default_factory=_no_floats)  # as reported or set; NaN where unknown
+    own_limit: Floats = field(default_factory=_no_floats)  # the lower of that and a learned head count
+    state: Ints = field(default_factory=_no_ints)
+    silent: Mask = field(default_factory=_no_mask)
+    overdue: Mask = field(default_factory=_no_mask)  # it may have ended
+    open_since: Ints = field(default_factory=_no_ints)  # when each last became able to take players
 
     @property
     def has_servers(self) -> bool:
@@ -66,12 +66,16 @@ class PoolState:
         return self.settings.advises_servers and len(self.slots) > 0
 
     @property
-    def running(self) -> int:
-        """The servers known to run side by side, so that none counts again through its replacement."""
-        if not self.has_servers:
-            return self.count.servers or 0
-        staying = self.state != DRAINING
-        return int(max((staying & ~self.silent).sum(), (staying & ~self.newcomer).sum()))
+    def heard_load(self) -> Floats:
+        return np.where(self.silent, np.nan, self.load)
+
+    @cached_property
+    def limit(self) -> Floats:
+        """The load that each can carry. One with no figure is taken to be like the rest, or to be full."""
+        known = self.own_limit[self.own_limit > 0]
+        if not len(known) or not (unknown := np.isnan(self.own_limit)).any():
+            return self.own_limit
+        return np.where(unknown, np.maximum(np.median(known), self.load), self.own_limit)
 
     @property
     def pinned(self) -> int:
@@ -87,74 +91,138 @@ class PoolState:
         """The load that a typical server can carry."""
         if self.settings.counts_sessions:
             return 1
-        known = self.limit[self.limit > 0] if self.has_servers else self.limit[:0]
+        known = self.own_limit[self.own_limit > 0] if self.has_servers else self.limit[:0]
         return float(known.mean()) if len(known) else self.settings.capacity
 
 
+class _Heard(NamedTuple):
+    """When each slot was heard from, by loadsel's clock and not the sender's."""
+
+    first: Ints
+    last: Ints
+    silent: Mask
+    overdue: Mask
+    interval: Floats
+
+
 class PoolStates:
-    """Reads the store's latest readings as pools."""
+    """Reads the latest readings as pools."""
 
     def __init__(self, history: History) -> None:
         self._history = history
-        self._blind_since: dict[str, int] = {}
         self._closed_at: Ints = np.empty(0, np.int64)  # when each slot was last seen unable to take players
+        self._baselines: dict[int, Baseline] = {}  # by pool
 
-    def pools(self, now: int, learned_capacity: Floats, pins: Collection[str]) -> Iterator[PoolState]:
-        """Each pool that has reported, in order of name. `learned_capacity` are learned limits, by slot."""
+    def pools(self, now: int, step: int, learned: Floats, pins: Collection[str]) -> Iterator[PoolState]:
+        """Each pool that has reported, by name. `step` is the open one, and `learned` has limits by slot."""
         index, latest = self._history.index, self._history.latest
         state = self._states(pins)
-        heard = np.maximum(latest.time[LOAD], np.where(state == BOOTING, latest.time[STATE], NEVER))
-        step = self._history.settings.step
-        interval = np.maximum(np.where(latest.interval > 0, latest.interval, step), min(step, MIN_INTERVAL))
-        due = heard + SILENT_AFTER * interval
-        demand = np.fmax(latest.value[LOAD], 0) + np.fmax(latest.value[QUEUE], 0)
-        silent = now > due
-        # A draining server that falls silent has ended, as it was meant to.
-        present = index.is_server & (heard != NEVER) & ~(silent & (state == DRAINING))
+        heard = self._heard(now, state)
+        load = np.fmax(latest.value[LOAD], 0) + np.fmax(latest.value[QUEUE], 0)
+        # A server that falls silent while it drains or boots has been stopped, and took no players with it.
+        has_ended = heard.silent & ((state == DRAINING) | (state == BOOTING))
+        present = index.is_server & (heard.last > NEVER) & ~has_ended
         self._closed_at = np.minimum(grown(self._closed_at, len(index), NEVER), now)
-        self._closed_at[(heard != NEVER) & (silent | (state == BOOTING))] = now
-
-        was_blind, self._blind_since = self._blind_since, {}
+        self._closed_at[(heard.last > NEVER) & (heard.silent | (state == BOOTING))] = now
         for name, slot in sorted(index.pools.items()):
-            settings = self._history.settings.pool(name)
-            slots = np.flatnonzero(present & (index.pool_of == slot))
-            if len(slots):
-                slots = slots[self._not_departed(now, due[slots], was_blind.get(name))]
-            if heard[slot] != NEVER and (not len(slots) or settings.counts_sessions):
-                count, blind = self._own_count(slot, demand[slot]), bool(silent[slot])
-            elif len(slots):
-                count, blind = _counted(settings, demand[slots], silent[slots], state[slots])
-            else:
-                continue
-            if blind:
-                self._blind_since[name] = min(was_blind.get(name, now), now)
-            capacities = plausible_capacities(latest.value[CAPACITY][slots], settings.capacity or np.nan)
-            yield PoolState(
-                name=name,
-                settings=settings,
-                count=count,
-                blind=blind,
-                slots=slots,
-                load=demand[slots],
-                capacities=capacities,
-                limit=_limits(
-                    capacities, np.fmin(learned_capacity[slots], settings.limits.get(settings.load, np.nan))
-                ),
-                state=state[slots],
-                silent=silent[slots],
-                overdue=now > heard[slots] + OVERDUE_AFTER * interval[slots],
-                newcomer=index.first_seen[slots] > heard[slots].min(where=silent[slots], initial=now),
-                open_since=self._open_since(slots),
+            settings, slots = (
+                self._history.settings.pool(name),
+                np.flatnonzero(present & (index.pool_of == slot)),
             )
+            if slot not in self._baselines:
+                self._baselines[slot] = Baseline(self._history, slot, step)
+            if heard.last[slot] > NEVER and (not len(slots) or settings.counts_sessions):
+                yield self._as_a_whole(name, slot, float(load[slot]), bool(heard.silent[slot]))
+            elif len(slots):
+                pool = self._from_servers(now, name, slots, load, state, heard)
+                limit = np.fmin(learned[pool.slots], settings.limits.get(settings.load, np.nan))
+                yield replace(pool, own_limit=np.fmin(pool.capacities, limit))
+
+    def look_again(self) -> None:
+        """A step has closed, or history has changed."""
+        self._baselines = {}
 
     def clear(self, slots: Ints) -> None:
         self._closed_at[slots[slots < len(self._closed_at)]] = NEVER
 
-    def state(self) -> State:
-        return {"blind_since": list(self._blind_since.items())}
+    def _heard(self, now: int, state: Ints) -> _Heard:
+        latest, step = self._history.latest, self._history.settings.step
+        last = np.maximum(latest.time[LOAD], np.where(state == BOOTING, latest.time[STATE], NEVER))
+        last = np.where(last == NEVER, NEVER, last + latest.delay)
+        usual = np.maximum(np.where(latest.interval > 0, latest.interval, step), min(step, MIN_INTERVAL))
+        waited, first = (now - last) / usual, self._history.index.first_seen + latest.delay
+        return _Heard(first, last, waited > SILENT_AFTER, waited > OVERDUE_AFTER, usual)
 
-    def restore(self, state: State) -> None:
-        self._blind_since = dict(state["blind_since"])
+    def _own_count(self, slots: Ints, load: float) -> Count:
+        """From series that each count the replicas of a whole Fleet."""
+        replicas, reserved = (self._history.latest.value[metric][slots] for metric in (REPLICAS, RESERVED))
+        servers = int(replicas.sum()) if len(slots) and (replicas >= 0).all() else None
+        return Count(load, servers, int(np.fmax(reserved, 0).sum()))
+
+    def _as_a_whole(self, name: str, slot: int, load: float, silent: bool) -> PoolState:
+        count = self._own_count(np.array([slot]), load)
+        estimate = self._baselines[slot].estimate(load, np.nan, np.empty(0), np.empty(0), is_whole=True)
+        settings = self._history.settings.pool(name)
+        return PoolState(name, settings, count, estimate, None if silent else load, blind=silent)
+
+    def _from_servers(
+        self, now: int, name: str, slots: Ints, load: Floats, state: Ints, heard: _Heard
+    ) -> PoolState:
+        history, pool = self._history, self._history.index.pools[name]
+        settings, baseline, live = (
+            history.settings.pool(name),
+            self._baselines[pool],
+            slots[~heard.silent[slots]],
+        )
+        # Until a name is silent, one that came after its last report may be the same server.
+        ended = heard.last[live] < heard.first[live].max(initial=NEVER)
+        is_new = heard.first[live] > heard.last[live].min(where=ended, initial=now)
+        own = np.sign(load[live]) if settings.series_are_matches else load[live]
+        # One whose report is due may have stopped, and its players be counted on the others already.
+        on_time = own.sum(where=now - heard.last[live] <= DUE_AFTER * heard.interval[live])
+        reported = float(without_handovers(own, ended, is_new))
+        reported = float(np.fmin(reported, np.maximum(on_time, baseline.recent)))
+        seats = history.capacities(pool, live) * (state[live] != BOOTING)
+        seats = float(without_handovers(seats, ended, is_new)) if settings.hides_demand_when_full else np.nan
+        then = carried_forward(history.demand(live[:, None], baseline.trusted + np.arange(-STALE_STEPS, 1)))
+        is_whole = settings.series_are_matches and len(live) > 0
+        estimate = baseline.estimate(reported, seats, own, then[:, -1], is_whole)
+
+        # Silent servers are awaited while they account for missing load. Else they depart.
+        step, is_awaited = history.settings.step, estimate.cause == Cause.SILENCE or not len(live)
+        if is_awaited:
+            since = min(baseline.trusted * step, heard.last[slots].max()) - step
+        else:
+            since = max(heard.first[live].max(), heard.last[live].max() - (STALE_STEPS + SILENT_AFTER) * step)
+        slots = slots[~heard.silent[slots] | (heard.last[slots] >= since)]
+        running = int(without_handovers((state[live] != DRAINING).astype(int), ended, is_new))
+        incumbents = 0
+        if is_awaited:  # but not again through the servers that were started in their place
+            is_old = heard.first[slots] <= heard.last[slots].min(where=heard.silent[slots], initial=now)
+            incumbents = int((is_old & (state[slots] != DRAINING)).sum())
+            running = max(running, incumbents)
+        elif now < heard.first[slots].min() + settings.boot:
+            incumbents = int(np.isin(state[live], (READY, PINNED)).sum())
+        count = Count(estimate.load, running if settings.advises_servers else None)
+        if settings.counts_sessions and settings.totals:
+            count = self._own_count(slots, estimate.load)
+        return PoolState(
+            name=name,
+            settings=settings,
+            count=count,
+            estimate=estimate,
+            reported=reported if len(live) else None,
+            blind=not len(live) or 2 * reported < estimate.load,
+            incumbents=incumbents,
+            interval=float(np.median(heard.interval[slots])),
+            slots=slots,
+            load=load[slots],
+            capacities=history.capacities(pool, slots),
+            state=state[slots],
+            silent=heard.silent[slots],
+            overdue=heard.overdue[slots],
+            open_since=self._open_since(slots),
+        )
 
     def _states(self, pins: Collection[str]) -> Ints:
         latest, index = self._history.latest, self._history.index
@@ -168,36 +236,8 @@ class PoolStates:
         state[pinned[state[pinned] == READY]] = PINNED
         return np.asarray(state)
 
-    def _not_departed(self, now: int, due: Floats, blind_since: int | None) -> Mask:
-        """The clock of departures stops while a pool is out of sight."""
-        clock = now if blind_since is None or now - blind_since > MAX_BLIND_WAIT else blind_since
-        return np.asarray(min(clock, due.max()) - due <= STALE_STEPS * self._history.settings.step)
-
-    def _own_count(self, slot: int, demand: float) -> Count:
-        replicas, reserved = (self._history.latest.value[name][slot] for name in (REPLICAS, RESERVED))
-        return Count(float(demand), int(replicas) if replicas >= 0 else None, int(np.fmax(reserved, 0)))
-
     def _open_since(self, slots: Ints) -> Ints:
         """The servers that were there when telemetry began are of unknown age, so count as old."""
         first_seen = self._history.index.first_seen[slots]
         began = first_seen.min(initial=-NEVER) + self._history.settings.step
         return np.maximum(self._closed_at[slots], np.where(first_seen < began, NEVER, first_seen))
-
-
-def _counted(settings: PoolSettings, load: Floats, silent: Mask, state: Ints) -> tuple[Count, bool]:
-    """The sum of a pool's series, and whether the pool is blind."""
-    if settings.series_are_matches:  # a match that stops reporting has ended
-        live = silent if silent.all() else ~silent
-        return Count(float((load[live] > 0).sum()), None), bool(silent.all())
-    servers = None if settings.totals else int((state != DRAINING).sum())
-    total = float(load.sum())
-    return Count(total, servers), bool(silent.all() or 2 * load[silent].sum() > total)
-
-
-def _limits(capacities: Floats, learned: Floats) -> Floats:
-    """The lower of capacity and learned head count. A server with neither is taken to be like the others."""
-    limit = np.fmin(capacities, learned)
-    unknown = np.isnan(limit)
-    if unknown.any() and (limit > 0).any():
-        limit[unknown] = np.median(limit[limit > 0])
-    return np.asarray(limit)

@@ -11,13 +11,18 @@ from loadsel.arrays import Floats, Mask, State
 from loadsel.balance.margin import MIN_SCORED, Margin
 from loadsel.balance.plan import PoolPlan
 from loadsel.balance.pool_state import DRAINING, PINNED, Count, PoolState
-from loadsel.settings import PoolSettings
+from loadsel.settings import PoolSettings, servers_of
+from loadsel.telemetry.demand import Cause
 from loadsel.times import MINUTE, format_duration, step_of
 from loadsel.wording import counted, format_number
 
 DEADBAND = 0.25  # spreads of extra room before shrinking, so that noise cannot turn the pool back
-SLUMP_SHARE, SLUMP_SPREADS, SLUMP_HOLD = 0.8, 4, 30 * MINUTE
+LATE_STEPS = 64  # for which a forecast waits for its reading
 EXHAUSTED_GROWTH = 0.25  # for a session pool with no free server, whose real demand is hidden
+# A full pool hides its demand, so its size climbs to this multiple of its load. The climb takes a few
+# minutes, so that a pool which only touches its limit orders little.
+FULL_GROWTH, FULL_CLIMB = 2, 5 * MINUTE
+USABLE = 0.995  # of the seats: planned to the last, a pool would look as if it were turning players away
 FLOOR_REASON = "The operator set a floor."
 
 
@@ -31,6 +36,7 @@ class _Expected(NamedTuple):
     median: float  # the highest within the lead
     covered: float  # with the margin
     spread: float
+    level: float  # the highest of the medians and of the load at the origin
 
 
 def lead_steps(settings: PoolSettings, step: int) -> int:
@@ -46,7 +52,7 @@ def lower_bounds(settings: PoolSettings, count: Count, pinned: int = 0, floor: i
     busy = _busy(settings, count)
     exhausted = count.servers is not None and busy >= count.servers
     ready = max(settings.min_ready, math.ceil(EXHAUSTED_GROWTH * busy) if exhausted else 0)
-    reason = f"The pool has {counted(count.demand, 'server')} allocated and {count.reserved:,} reserved"
+    reason = f"The pool has {counted(count.load, 'server')} allocated and {count.reserved:,} reserved"
     return [Size(busy + ready, f"{reason}, and some must stay ready."), *sizes]
 
 
@@ -59,15 +65,20 @@ def bounded(settings: PoolSettings, count: Count, servers: int) -> int:
     return max(min(servers, settings.max_servers or servers), settings.min_servers, _busy(settings, count))
 
 
-def size_for_scaler(settings: PoolSettings, plan: PoolPlan | None, count: Count) -> int:
-    """The planned size, raised to what the scaler's own count, which is newer, shows to be needed."""
-    planned = (plan and plan.desired) or 0
-    running = count.servers or 0 if plan is None or plan.is_lower_bound else 0
-    return bounded(settings, count, max(planned, running, highest(lower_bounds(settings, count)).servers))
+def size_for_scaler(settings: PoolSettings, plan: PoolPlan | None, count: Count, answered: int | None) -> int:
+    """The planned size, raised to what the scaler's own count, which is newer, shows to be needed.
+
+    A rollout runs more servers than were asked for, so holding a fleet never passes the size last `answered`.
+    """
+    planned, running = (plan and plan.desired) or 0, count.servers or 0
+    held = (
+        min(running, running if answered is None else answered) if plan is None or plan.is_lower_bound else 0
+    )
+    return bounded(settings, count, max(planned, held, highest(lower_bounds(settings, count)).servers))
 
 
 def _busy(settings: PoolSettings, count: Count) -> int:
-    return math.ceil(count.demand) + count.reserved if settings.counts_sessions else 0
+    return math.ceil(count.load) + count.reserved if settings.counts_sessions else 0
 
 
 class Sizer:
@@ -78,13 +89,13 @@ class Sizer:
         self.last: int | None = None  # the last size advised
         self._step = step
         self._paused_at: int | None = None  # the size when a pause began
-        self._sudden_low = 0.0  # a total under this at the next step would be a slump
-        self._slump_at, self._slump = 0, Size(0, "")
+        self._had_room: int | None = None  # when the pool was last seen not to be full
         self._resumed = 0  # the size that was held before a restart, whose wait begins again
         self._capacity: float | None = None
-        self._forecast = _Expected(0, 0, 0, 0)
+        self._forecast = _Expected(0, 0, 0, 0, 0)
         self._promised: dict[int, tuple[float, float]] = {}  # medians and spreads, by the time they are for
         self._wanted: deque[tuple[int, int]] = deque()  # recent times and sizes, in falling order of size
+        self._advised: deque[tuple[int, int]] = deque()  # likewise, of what was advised
 
     @property
     def is_learning(self) -> bool:
@@ -94,45 +105,46 @@ class Sizer:
         self, origin: int, settings: PoolSettings, actual: float, median: Floats, upper: Floats
     ) -> None:
         """Take in a forecast of the pool's total, for each step of its lead."""
-        if promised := self._promised.pop(origin, None):
+        if actual >= 0 and (promised := self._promised.pop(origin, None)):
             self.margin.score(float(actual), *promised, self._capacity or settings.capacity)
-        if actual < self._sudden_low and origin == self._forecast.origin + self._step:
-            self._slump = Size(
-                self.last or 0, "Load fell suddenly, as after a crash, so players may soon be back."
-            )
-            self._slump_at = origin
         spread, due = upper - median, origin + len(median) * self._step
-        self._promised = {time: kept for time, kept in self._promised.items() if origin < time < due}
-        # The hold covers the players' return from a slump, so that is no shortage for the margin to learn.
-        if not self._is_in_slump(origin):
+        if len(self._promised) > 2 * (len(median) + LATE_STEPS):
+            oldest = origin - LATE_STEPS * self._step
+            self._promised = {time: kept for time, kept in self._promised.items() if oldest < time < due}
+        if actual >= 0:  # a forecast from a guess says nothing of the usual error
             self._promised[due] = (float(median[-1]), float(spread[-1]))
-        self._sudden_low = min(SLUMP_SHARE * median[0], median[0] - SLUMP_SPREADS * spread[0])
         self.margin.see(actual)
-        if math.isfinite(covered := self.margin.covering(median, spread, settings.shortage)):
-            self._forecast = _Expected(origin, float(median.max()), covered, float(spread[-1]))
+        if math.isfinite(covered := self.margin.covering(median, spread, settings)):
+            peak = float(median.max())
+            self._forecast = _Expected(origin, peak, covered, float(spread[-1]), float(np.fmax(peak, actual)))
 
     def demand(self, now: int, pool: PoolState) -> float:
-        """The load that the pool must be able to carry."""
-        origin, _, covered, _ = self._forecast
+        """The load to provide for. What has risen past the forecast needs the margin too."""
+        (origin, _, covered, _, level), estimate = self._forecast, pool.estimate
+        latest = estimate.demand
         is_fresh = 0 <= now - origin < (lead_steps(pool.settings, self._step) + 1) * self._step
-        return max(pool.count.demand, covered if is_fresh else 0)
+        return max(latest * (1 + estimate.doubt), covered + max(latest - level, 0) if is_fresh else 0)
 
     def size(self, now: int, pool: PoolState, floor: int, paused: bool) -> Size:
         """The size before the bounds of `bounded`."""
-        count, held = pool.count, self.last if self.last is not None else pool.count.servers
+        count, settings = pool.count, pool.settings
+        # A hold never follows the servers that run upwards: a rollout, or replacements, would feed on itself.
+        held = count.servers if self.last is None else max(self.last, pool.incumbents)
         self._paused_at = (self._paused_at or held) if paused else None
         if self._paused_at is not None:
             sizes = [Size(self._paused_at, "Advice is paused.")]
         else:
-            sizes = [self._stabilised(now, pool, self._needed(now, pool))]
-        if self._is_in_slump(now) and not paused:
-            sizes.append(self._slump)
+            needed = highest([self._needed(now, pool), self._when_full(now, pool)])
+            sizes = [self._stabilised(now, pool, needed), self._limit_on_shrinking(now, settings)]
         if pool.blind:
-            sizes.append(Size(max(held or 0, pool.running), "The pool is blind, so it holds its size."))
+            sizes.append(Size(held or 0, "The pool is blind, so it holds its size."))
         if self.is_learning and count.servers is not None and not paused:
-            kept = max(min(held or 0, count.servers), pool.running)
-            sizes.append(Size(kept, "There is too little history to shrink on."))
-        return highest([*sizes, *lower_bounds(pool.settings, count, pool.pinned, floor)])
+            sizes.append(Size(min(held or 0, count.servers), "There is too little history to shrink on."))
+        return highest([*sizes, *lower_bounds(settings, count, pool.pinned, floor)])
+
+    def advised(self, now: int, servers: int) -> None:
+        self.last = servers
+        _push(self._advised, now, servers)
 
     def state(self) -> State:
         """It holds no time of a plan, so that it changes at most once a step while the size stands."""
@@ -140,7 +152,6 @@ class Sizer:
             "margin": self.margin.state(),
             "last": self.last,
             "held": self._wanted[0][1] if self._wanted else 0,
-            "slump": [self._slump_at, *self._slump],
         }
 
     @classmethod
@@ -149,55 +160,86 @@ class Sizer:
         sizer.margin = Margin.restored(state["margin"])
         sizer.last = state["last"]
         sizer._resumed = state["held"]
-        sizer._slump_at, sizer._slump = state["slump"][0], Size(*state["slump"][1:])
         return sizer
 
-    def _is_in_slump(self, now: int) -> bool:
-        return 0 <= now - self._slump_at < SLUMP_HOLD
+    def _servers_for(self, pool: PoolState, demand: float) -> int:
+        assert pool.capacity
+        usable = pool.capacity * (USABLE if pool.settings.hides_demand_when_full else 1)
+        servers = math.ceil(demand / usable - 1e-9)
+        return servers + servers_of(pool.settings.spare, servers) + pool.count.reserved
+
+    def _when_full(self, now: int, pool: PoolState) -> Size:
+        if pool.estimate.cause != Cause.FULL or self._had_room is None or self._had_room > now:
+            self._had_room = now
+        climb = min(1, (now - self._had_room) / max(min(pool.settings.boot, FULL_CLIMB), 1))
+        reason = f"Every server is full at {format_number(pool.count.load)}, which hides the real demand."
+        return Size(self._servers_for(pool, pool.count.load * FULL_GROWTH**climb) if climb else 0, reason)
 
     def _needed(self, now: int, pool: PoolState) -> Size:
-        assert pool.capacity
         self._capacity = pool.capacity
-        demand, latest = self.demand(now, pool), pool.count.demand
+        demand, latest = self.demand(now, pool), pool.count.load
         reason = f"Load is {format_number(latest)}"
-        if demand > latest and not self.margin.scored:
+        if pool.estimate.cause in (Cause.SILENCE, Cause.OUTAGE):
+            reason = (
+                f"{format_number(pool.reported or 0)} is reported, but demand may be {format_number(demand)}"
+            )
+        elif demand > latest and not self.margin.scored:
             reason += f", or {format_number(demand)} with a margin for the lack of history"
         elif demand > latest:
             lead = format_duration(lead_steps(pool.settings, self._step) * self._step)
-            reason += f", and is forecast to be up to {format_number(self._forecast.median)} within {lead}"
+            if self._forecast.median > latest:
+                reason += (
+                    f", and is forecast to be up to {format_number(self._forecast.median)} within {lead}"
+                )
             reason += f", or {format_number(demand)} with the margin"
-        servers = math.ceil(demand / pool.capacity - 1e-9) + pool.count.reserved
+        servers = self._servers_for(pool, demand)
         if self._wanted and servers < self._wanted[0][1]:
-            roomy = math.ceil((demand + DEADBAND * self._forecast.spread) / pool.capacity - 1e-9)
-            servers = min(self._wanted[0][1], roomy + pool.count.reserved)
-        return Size(servers, f"{reason}. A server carries {format_number(pool.capacity)}.")
+            servers = min(
+                self._wanted[0][1], self._servers_for(pool, demand + DEADBAND * self._forecast.spread)
+            )
+        spare = (
+            f", and the pool keeps {pool.settings.spare} spare" if servers_of(pool.settings.spare, 1) else ""
+        )
+        return Size(servers, f"{reason}. A server carries {format_number(pool.capacity)}{spare}.")
+
+    def _limit_on_shrinking(self, now: int, settings: PoolSettings) -> Size:
+        while len(self._advised) > 1 and self._advised[0][0] < now - max(settings.shrink_after, MINUTE):
+            self._advised.popleft()
+        peak = self._advised[0][1] if self._advised else self.last or 0
+        return Size(peak - servers_of(settings.max_shrink, peak), "The pool may shrink no faster.")
 
     def _stabilised(self, now: int, pool: PoolState, needed: Size) -> Size:
         wanted = self._wanted
         if self._resumed:
             wanted.append((now, self._resumed))
             self._resumed = 0
-        while wanted and (wanted[-1][1] <= needed.servers or wanted[-1][0] > now):
-            wanted.pop()
+        _push(wanted, now, needed.servers)
         # With no count of its servers, a pool that is learning has only its own advice to hold on to.
         may_shrink = not self.is_learning or pool.count.servers is not None
-        while may_shrink and wanted and wanted[0][0] <= now - pool.settings.shrink_after:
+        while may_shrink and len(wanted) > 1 and wanted[0][0] <= now - pool.settings.shrink_after:
             wanted.popleft()
-        wanted.append((now, needed.servers))
         if len(wanted) == 1:
             return needed
         return Size(wanted[0][1], f"{needed.reason} A smaller size has not been enough for long.")
+
+
+def _push(peaks: deque[tuple[int, int]], now: int, size: int) -> None:
+    """Add to a sliding maximum, whose sizes fall as its times rise."""
+    while peaks and (peaks[-1][1] <= size or peaks[-1][0] > now):
+        peaks.pop()
+    peaks.append((now, size))
 
 
 def choose_drains(pool: PoolState, desired: int, demand: float, advised: Callable[[int], bool]) -> Mask:
     """The emptiest removable servers, beginning with those already advised, while the rest can cope."""
     drain = np.zeros(len(pool.slots), bool)
     staying = ~pool.silent & (pool.state != DRAINING)
-    if (surplus := int(staying.sum()) - desired) > 0:
+    # The count is the lower just after servers took new names, as the old ones are not yet silent.
+    if (surplus := min(int(staying.sum()), pool.count.servers or 0) - desired) > 0:
         removable = np.flatnonzero(pool.is_open & (pool.state != PINNED))
         is_new = np.array([not advised(i) for i in removable.tolist()], bool)
         order = removable[np.lexsort((pool.load[removable], is_new))][:surplus]
         # Booting servers cannot take the players that are here now.
-        spare = min(pool.limit[staying].sum() - demand, pool.limit[pool.is_open].sum() - pool.count.demand)
+        spare = min(pool.limit[staying].sum() - demand, pool.limit[pool.is_open].sum() - pool.count.load)
         drain[order[np.cumsum(pool.limit[order]) <= spare]] = True
     return drain

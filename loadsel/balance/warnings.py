@@ -1,4 +1,4 @@
-"""Warnings: how long until a server's metric reaches its limit."""
+"""Warnings: how long until a server's metric reaches its limit, and whose load has dropped."""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -7,14 +7,20 @@ import numpy as np
 
 from loadsel.arrays import Floats, Ints
 from loadsel.balance.plan import Breach
-from loadsel.balance.pool_state import PoolState
+from loadsel.balance.pool_state import DRAINING, PoolState
 from loadsel.forecast.stream import Forecast, Forecasts, by_slot
 from loadsel.settings import PoolSettings, Settings
 from loadsel.telemetry.batch import CAPACITY
 from loadsel.telemetry.downsample import BUSIEST_ZONE
 from loadsel.telemetry.history import History
-from loadsel.telemetry.metric_names import LOAD, QUEUE
+from loadsel.telemetry.metric_names import INVERSE, LOAD, QUEUE, inverse_of
 from loadsel.times import MINUTE, SECOND
+
+DROP_TO, DROP_CHANCE = 0.2, 5  # a share of the earlier load, and standard deviations of a head count
+DROP_LASTS, MAX_DROP_STEPS = 30 * MINUTE, 30
+# A forecast is read this far from its median towards its upper bound, and less far beyond `SOON`, as a
+# distant risk can wait for better evidence.
+WARINESS, SOON = 0.75, 15 * MINUTE
 
 
 class Limited(NamedTuple):
@@ -25,12 +31,21 @@ class Limited(NamedTuple):
 
 
 def matrix_of(settings: PoolSettings, metric: str) -> str:
-    """The name under which the store keeps one of a pool's metrics."""
+    """The name under which the store keeps one of a pool's limited metrics."""
+    if metric in settings.lower_limits:
+        return inverse_of(metric)
     return {settings.queue: QUEUE, settings.load: LOAD}.get(metric, metric)
 
 
 def metric_of(settings: PoolSettings, matrix: str) -> str:
-    return {QUEUE: settings.queue or QUEUE, LOAD: settings.load, CAPACITY: settings.load}.get(matrix, matrix)
+    roles = {QUEUE: settings.queue or QUEUE, LOAD: settings.load, CAPACITY: settings.load}
+    return roles.get(matrix, matrix.removeprefix(INVERSE))
+
+
+def upper_limits(settings: PoolSettings) -> dict[str, float]:
+    """By matrix, where every limit is an upper one."""
+    limits = settings.limits.items()
+    return {matrix_of(settings, m): 1 / limit if m in settings.lower_limits else limit for m, limit in limits}
 
 
 def limited_matrices(settings: Settings) -> list[str]:
@@ -45,9 +60,9 @@ def limited_metrics(history: History, pools: list[PoolState], forecasts: Forecas
     limits = {matrix: np.full(slots, np.nan) for matrix in (*forecasts.peaks, CAPACITY)}
     demand = np.full(slots, np.nan)
     for pool in pools:
-        for metric, limit in pool.settings.limits.items():
-            limits[matrix_of(pool.settings, metric)][pool.slots] = limit
-        demand[pool.slots] = np.where(pool.silent, np.nan, pool.load)
+        for matrix, limit in upper_limits(pool.settings).items():
+            limits[matrix][pool.slots] = limit
+        demand[pool.slots] = pool.heard_load
         if pool.settings.load not in pool.settings.limits:
             limits[CAPACITY][pool.slots] = pool.capacities
     limited = [
@@ -61,11 +76,6 @@ def limited_metrics(history: History, pools: list[PoolState], forecasts: Forecas
             Limited(matrix, limits[matrix], np.where(is_current, latest.value[matrix], np.nan), forecast)
         )
     return limited
-
-
-# A forecast is read this far from its median towards its upper bound, and less far beyond `SOON`, as a
-# distant risk can wait for better evidence.
-WARINESS, SOON = 0.75, 15 * MINUTE
 
 
 def time_to_breach(now: int, metric: Limited, warned: Ints) -> Floats:
@@ -104,8 +114,9 @@ class BreachPredictor:
             within = time_to_breach(now, metric, warned.get(metric.matrix, np.empty(0, int)))
             self._warned[metric.matrix] = slots = np.flatnonzero(within >= 0)
             for slot, zone in zip(slots.tolist(), self._crowded_zones(slots), strict=True):
-                pool = index.names[index.pool_of[slot]]
-                name, limit = metric_of(history.settings.pool(pool), metric.matrix), float(metric.limit[slot])
+                settings = history.settings.pool(pool := index.names[index.pool_of[slot]])
+                name = metric_of(settings, metric.matrix)
+                limit = settings.limits.get(name) or float(metric.limit[slot])
                 found[pool].append(Breach(index.names[slot], name, limit, int(within[slot]), zone))
         return {pool: sorted(breaches, key=lambda breach: breach.within) for pool, breaches in found.items()}
 
@@ -114,3 +125,18 @@ class BreachPredictor:
         is_current = latest.time[BUSIEST_ZONE][slots] >= latest.time[LOAD][slots] - history.settings.step
         zones = np.where(is_current, latest.busiest_zone[slots], -1).tolist()
         return [history.zones.names[zone] if zone >= 0 else None for zone in zones]
+
+
+def dropped_servers(history: History, step: int, pools: list[PoolState]) -> dict[int, float]:
+    """By slot, the load that each server had before a sudden fall from which it has not recovered."""
+    if not (pools := [pool for pool in pools if not pool.settings.counts_sessions and len(pool.slots)]):
+        return {}
+    slots = np.concatenate([pool.slots for pool in pools])
+    load = np.concatenate([np.where(pool.state == DRAINING, np.nan, pool.heard_load) for pool in pools])
+    steps = step - np.arange(3 + min(DROP_LASTS // history.settings.step, MAX_DROP_STEPS), 0, -1)
+    recent = np.column_stack([history.demand(slots[:, None], steps), load])
+    # The step in between may be partly before the fall, and one high step may have been a blip.
+    before, after = np.minimum(recent[:, :-3], recent[:, 1:-2]), np.maximum(recent[:, 3:], load[:, None])
+    fell = (after < DROP_TO * before) & (before - after > DROP_CHANCE * np.sqrt(before))
+    levels = before.max(axis=1, where=fell, initial=0)
+    return dict(zip(slots[levels > 0].tolist(), levels[levels > 0].tolist(), strict=True))

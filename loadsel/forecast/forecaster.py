@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,14 +11,13 @@ from loadsel.forecast.calibration import FORECAST_METHODS
 from loadsel.forecast.events import Calendar
 from loadsel.forecast.features import ROWS_AT_ONCE, build_features
 from loadsel.forecast.features.exogenous import signal_features
-from loadsel.forecast.features.history_reader import Clock, HistoryReader, yesterday
+from loadsel.forecast.features.history_reader import HistoryReader, yesterday
 from loadsel.forecast.model import Model
 from loadsel.forecast.stream import Forecast, ForecastStream, RawPredictions
 from loadsel.forecast.training import RefitJob
 from loadsel.forecast.training_set import draw_training_set
-from loadsel.telemetry.demand import STALE_STEPS
-from loadsel.telemetry.history import History
-from loadsel.telemetry.metric_names import LAST, LOAD, PHASE
+from loadsel.telemetry.history import STALE_STEPS, History
+from loadsel.telemetry.metric_names import HELD, LAST, LOAD, PHASE
 from loadsel.telemetry.ring_buffer import unknown
 
 FIRST_REFIT = 16  # steps of history
@@ -31,7 +31,7 @@ class Forecaster:
     def __init__(self, history: History) -> None:
         self.model = Model()
         self._history, self._settings = history, history.settings
-        self._clock = Clock(self._settings.step, self._settings.timezone)
+        self._clock = history.clock
         self._calendar = Calendar(self._settings, self._in_pool)
         self._demand = self._reader(history.demand, lead=self._lead)
         self._streams: list[ForecastStream] = []
@@ -40,10 +40,15 @@ class Forecaster:
 
     def stream(self, horizons: list[int], read: ReadCells | None = None) -> ForecastStream:
         """Start a stream of forecasts, so many steps ahead, of demand or of whatever `read` gives."""
-        self._streams.append(
-            ForecastStream(self._reader(read) if read else self._demand, np.array(sorted(set(horizons))))
-        )
+        reader = self._reader(read) if read else self._demand
+        self._streams.append(ForecastStream(reader, np.array(sorted(set(horizons)))))
         return self._streams[-1]
+
+    def pool_stream(self, horizons: list[int]) -> ForecastStream:
+        """A stream of pools' estimated demand."""
+        stream = self.stream(horizons)
+        stream.reader = replace(self._demand, read=self._history.estimated)
+        return stream
 
     def forecast(self, stream: ForecastStream, slots: Ints, origins: Ints) -> Iterator[Forecast]:
         """A forecast from each origin in turn, for those of the slots that reported lately."""
@@ -52,6 +57,7 @@ class Forecaster:
         recent = stream.reader.read(slots[:, None], origins[:, None, None] + np.arange(-STALE_STEPS, 1))
         at, of = np.nonzero(~np.isnan(recent).all(axis=-1))
         raw = self._predict_all(stream, slots[of], origins[at], recent[at, of, -1])
+        raw.observed[self._history.read(HELD, raw.slots, origins[at]) > 0] = np.nan  # a guess scores nothing
         edges = np.searchsorted(at, np.arange(len(origins) + 1))
         for origin, rows in zip(origins.tolist(), map(slice, edges, edges[1:]), strict=True):
             yield stream.issue(origin, raw.rows(rows))
@@ -64,7 +70,9 @@ class Forecaster:
             return False
         age = self._history.newest * self._settings.step - self.model.fitted_at
         drifted = any(
-            stream.scorecard.has_drifted() for stream in self._streams if stream.reader is self._demand
+            stream.scorecard.has_drifted()
+            for stream in self._streams
+            if stream.reader.lead is self._demand.lead
         )
         return age >= self._settings.refit_every / (DRIFT_REFITS if drifted else 1)
 

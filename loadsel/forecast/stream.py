@@ -8,7 +8,7 @@ import numpy as np
 from loadsel.arrays import Floats, Ints, Mask, State, grown
 from loadsel.forecast.calibration import FORECAST_METHODS, Accuracy, Calibration, Scorecard
 from loadsel.forecast.features.history_reader import HistoryReader
-from loadsel.telemetry.demand import STALE_STEPS
+from loadsel.telemetry.history import STALE_STEPS
 from loadsel.times import DAY
 
 

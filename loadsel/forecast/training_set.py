@@ -50,8 +50,8 @@ def draw_training_set(history: History, reader: HistoryReader, horizons: Ints) -
     odds = shared_out(np.sqrt(activity / unit), index.is_pool[series])
     picks = random.choice(len(series), 4 * wanted, p=odds)
     origins = newest - 1 - (span * random.random(len(picks)) ** RECENCY).astype(int)
-    usable = ~np.isnan(reader.read(series[picks], origins))
-    usable &= ~np.isnan(reader.read(series[picks], origins + horizons[:, None])).all(axis=0)
+    usable = ~np.isnan(history.measured(series[picks], origins))
+    usable &= ~np.isnan(history.measured(series[picks], origins + horizons[:, None])).all(axis=0)
     pairs, first_drawn = np.unique(paired(origins, picks)[usable], return_index=True)
     if len(pairs) < MIN_ROWS:
         return None
@@ -69,8 +69,8 @@ def draw_training_set(history: History, reader: HistoryReader, horizons: Ints) -
         features=features,
         candidates=signals,
         signals=signal_features(history, signals, slots, origins),
-        change=(reader.read(slots, origins + horizons[:, None]) - features.last) / features.scale,
-        path=np.diff(reader.read(slots, origins + leads), axis=0) / features.scale[0],
+        change=(history.measured(slots, origins + horizons[:, None]) - features.last) / features.scale,
+        path=np.diff(history.measured(slots, origins + leads), axis=0) / features.scale[0],
         population=float(usable.mean() * span / (odds**2).sum()),
     )
 

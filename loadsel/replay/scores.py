@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from loadsel.arrays import Floats, Ints, paired, run_ends
-from loadsel.forecast.features.history_reader import Clock, yesterday
+from loadsel.clock import Clock
+from loadsel.forecast.features.history_reader import yesterday
 from loadsel.replay.recorder import CLOSE, Replay
 from loadsel.settings import Settings
 from loadsel.tables import times_of

@@ -11,7 +11,8 @@ from loadsel.balance.plan import Action, Breach, Note, PoolPlan
 from loadsel.forecast.stream import by_slot
 from loadsel.snapshot import Snapshot
 
-NEEDS_A_PERSON = ("blind", "no_room", "at_max", "fits_nowhere")  # notes that no action answers, gravest first
+# The notes that no action answers, gravest first.
+NEEDS_A_PERSON = ("blind", "load_drop", "no_room", "at_max", "fits_nowhere")
 ACTION_ORDER = ("scale", "drain", "move")
 
 
@@ -70,6 +71,12 @@ class Overview:
     @property
     def has_problems(self) -> bool:
         return any(note.code in NEEDS_A_PERSON for plan in self._snapshot.plans for note in plan.notes)
+
+    @property
+    def is_set_up(self) -> bool:
+        """Whether any pool has what advice needs."""
+        pool = self._snapshot.settings.pool
+        return any(plan.capacity or plan.desired or pool(plan.pool).limits for plan in self._snapshot.plans)
 
     def actions(self) -> list[Action]:
         now = self._snapshot.time

@@ -14,7 +14,7 @@ from loadsel.arrays import Floats, Ints, Mask, carried_forward, run_starts
 from loadsel.replay.recorder import Replay
 from loadsel.settings import Settings
 from loadsel.tables import at_shortest_horizon, times_of
-from loadsel.telemetry.demand import STALE_STEPS
+from loadsel.telemetry.history import STALE_STEPS
 
 
 @dataclass(frozen=True)

@@ -1,83 +1,85 @@
-"""A pool's total demand, which outlives its servers."""
+"""The one estimate of a pool's demand, which both forecasts and plans use.
 
-from collections.abc import Iterable, Iterator
+It weighs the load that is reported against what was expected before anything changed, and against the seats.
+"""
+
+import math
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
 
 import numpy as np
 
-from loadsel.arrays import Floats, Ints, Mask, carried_forward, run_starts
-from loadsel.telemetry.downsample import Cells
-from loadsel.telemetry.history import History
-from loadsel.telemetry.metric_names import LOAD
-from loadsel.telemetry.ring_buffer import MetricMatrices
-from loadsel.telemetry.series_index import NEVER
-from loadsel.times import step_of
+from loadsel.arrays import Floats, Mask
+from loadsel.times import DAY, MINUTE
 
-STALE_STEPS = 3  # steps for which a silent server's last load still counts
-_CELLS_AT_ONCE = 1 << 20  # bounds the memory after a long backfill
-
-
-class PoolTotals:
-    """Keeps each pool's slot of the load matrix up to date."""
-
-    def __init__(self, history: History, matrices: MetricMatrices) -> None:
-        self._history = history
-        self._index = history.index
-        self._settings = history.settings
-        self._matrices = matrices
-        self.settled = NEVER  # totals up to this step include forgotten servers, so cannot be added up again
-        self._gaps: dict[int, tuple[int, int]] = {}
-
-    def fill_later(self, pools: Iterable[int], first: int, end: int) -> None:
-        """Have the next update add up whatever totals these pools lack within these steps."""
-        for pool in pools:
-            known = self._gaps.get(pool, (first, end))
-            self._gaps[pool] = min(first, known[0]), max(end, known[1])
-
-    def update(self, changed: tuple[int, int] | None) -> Iterator[Cells]:
-        """Add up again after load changed from one step to another, and give the cells written."""
-        if changed is None and not self._gaps:
-            return
-        index, gaps, self._gaps = self._index, self._gaps, {}
-        servers = np.flatnonzero(index.is_server)
-        servers = servers[np.argsort(index.pool_of[servers], kind="stable")]
-        for members in np.split(servers, run_starts(index.pool_of[servers]))[1:]:
-            if (pool := int(index.pool_of[members[0]])) in gaps:
-                yield from self._add_up(pool, members, *gaps[pool], keep_until=-NEVER)
-            if changed:
-                yield from self._add_up(pool, members, changed[0], changed[1] + STALE_STEPS + 1, self.settled)
-
-    def _add_up(self, pool: int, members: Ints, since: int, end: int, keep_until: int) -> Iterator[Cells]:
-        assert self._matrices.newest is not None
-        since = max(since, self._matrices.newest - self._matrices.depth + 1)
-        end = min(end, self._matrices.newest + 1)
-        settings = self._settings.pool(self._index.names[pool])
-        counts_sessions = settings.series_are_matches
-        width = max(4 * STALE_STEPS, _CELLS_AT_ONCE // len(members))
-        joined = step_of(self._index.first_seen[members, None], self._settings.step)
-        joined = np.where(joined > joined.min(), joined, NEVER)  # the founders replace nobody
-        for first in range(since, end, width):
-            steps = np.arange(first - STALE_STEPS, min(first + width, end))
-            is_new = joined >= steps[:-STALE_STEPS]
-            total = pool_total(self._history.demand(members[:, None], steps), counts_sessions, is_new)
-            steps, slots = steps[STALE_STEPS:], np.full(len(total), pool)
-            cells = Cells(LOAD, -1, slots, steps, total, np.zeros_like(slots)).rows(~np.isnan(total))
-            taken = self._matrices.write(
-                LOAD, cells.slots, cells.steps, cells.values, cells.steps > keep_until
-            )
-            yield cells.rows(~taken)
+FULL = (0.998, 1.02)  # load as a share of the seats; beyond that, capacity is not turning anyone away
+NOTABLE_SILENCE = 0.02  # as a share of the pool's load
+NOTABLE_DROP = 0.2
+DROP_ERRORS = 2.5  # a drop is also this many times the expectation's usual error
+MAX_BLIND_HOLD = DAY
+ERROR_AGE, MAX_DOUBT = 30 * MINUTE, 0.25  # the usual error is that of an expectation this old
 
 
-def pool_total(demand: Floats, counts_sessions: bool, is_new: Mask | bool = False) -> Floats:
-    """The total at each step after the first `STALE_STEPS`, from demand by server and step.
+class Cause(Enum):
+    MEASURED = auto()
+    SILENCE = auto()  # telemetry is lost, or servers crashed and their players will be back
+    OUTAGE = auto()
+    FULL = auto()
 
-    It is NaN where over half of the load is silent: a crash must not look like falling demand.
-    The load of new servers is taken off what is carried for silent ones, which they may have replaced.
-    """
-    unheard = np.isnan(demand[:, STALE_STEPS:]).all(axis=0)
-    if counts_sessions:  # a match that stops reporting has ended
-        return np.where(unheard, np.nan, (demand[:, STALE_STEPS:] > 0).sum(axis=0))
-    expected = np.nansum(carried_forward(demand, STALE_STEPS)[:, STALE_STEPS:], axis=0, dtype=np.float64)
-    heard = np.nansum(demand[:, STALE_STEPS:], axis=0, dtype=np.float64)
-    arrived = np.nansum(demand[:, STALE_STEPS:], axis=0, dtype=np.float64, where=is_new)
-    expected = np.maximum(heard, expected - arrived)
-    return np.where(unheard | (2 * heard < expected), np.nan, expected)
+
+class Report(NamedTuple):
+    """What a pool says of itself."""
+
+    load: float
+    seats: float  # of the servers that were heard; NaN if unknown, or if a queue shows who waits
+    silent: float  # the share of the last trusted total that was on servers now unheard
+    arrived: float  # the load of the servers that are new since then
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """What the last trusted steps, and the pool's usual day, say that the load should be. NaN if nothing."""
+
+    recent: float  # from the last of them
+    settled: float  # from the last hour of them, which a slow fall cannot drag down
+    age: int  # of the last
+    is_held: bool  # whether demand has been inferred since
+    usual_error: float  # as a share
+    least_drop: float  # smaller ones are chance
+
+
+class Estimate(NamedTuple):
+    cause: Cause
+    load: float  # who is probably playing
+    demand: float  # who wants to; when the pool is full, at least this many
+    doubt: float = 0  # the share by which that may be too low
+
+
+def estimate(report: Report, expected: Expectation, max_hold: int) -> Estimate:
+    load, recent = report.load, expected.recent
+    is_full = report.seats > 0 and FULL[0] <= load / report.seats <= FULL[1]
+    gap, silent = recent - load, report.silent * recent
+    doubt = min(MAX_DOUBT, expected.usual_error * math.sqrt(expected.age / ERROR_AGE))
+
+    # New names may be the silent ones' replacements. Once they have proved not to be, they are growth.
+    missing = silent if expected.is_held else silent - report.arrived
+    if missing > NOTABLE_SILENCE * recent and gap > 0:
+        if is_full:  # players cannot show up elsewhere, so the gap says nothing
+            return Estimate(Cause.SILENCE, load + silent, load + silent, doubt)
+        longest = max(max_hold, MAX_BLIND_HOLD if 2 * report.silent > 1 else 0) if load else math.inf
+        if missing / 2 < gap < 2 * silent and expected.age <= longest:
+            return Estimate(Cause.SILENCE, whole := load + min(gap, silent), whole, doubt)
+    if is_full:
+        return Estimate(Cause.FULL, load, load)
+
+    drop = max(expected.settled * max(NOTABLE_DROP, DROP_ERRORS * expected.usual_error), expected.least_drop)
+    if expected.settled - load > drop / (2 if expected.is_held else 1) and expected.age <= max_hold:
+        return Estimate(Cause.OUTAGE, load, max(recent, expected.settled), doubt)
+    return Estimate(Cause.MEASURED, load, load)
+
+
+def without_handovers(load: Floats, ended: Mask, new: Mask, gained: Floats | float = 0) -> Floats:
+    """The sum over servers, less what an ended name holds that a new one, or the others' gain, holds too."""
+    twice = np.minimum(load.sum(axis=0, where=ended), load.sum(axis=0, where=new) + gained)
+    return np.asarray(load.sum(axis=0) - twice)

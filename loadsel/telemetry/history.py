@@ -1,16 +1,21 @@
 """What the forecaster and the planner may see of the store."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from loadsel.arrays import Floats, Ints
+from loadsel.clock import Clock
 from loadsel.settings import Settings
-from loadsel.telemetry.batch import FACTS
+from loadsel.telemetry.batch import CAPACITY, FACTS
 from loadsel.telemetry.latest import Latest
-from loadsel.telemetry.metric_names import LOAD, QUEUE, REJECTED_LOAD, is_derived
+from loadsel.telemetry.metric_names import INFERRED, LOAD, QUEUE, REJECTED_LOAD, is_derived
+from loadsel.telemetry.outliers import plausible_capacities
 from loadsel.telemetry.ring_buffer import MetricMatrices
 from loadsel.telemetry.series_index import SeriesIndex, SymbolTable
+
+STALE_STEPS = 3  # for which a series that has gone quiet is still forecast and shown
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,10 @@ class History:
 
     def __contains__(self, matrix: str) -> bool:
         return matrix in self._matrices
+
+    @cached_property
+    def clock(self) -> Clock:
+        return Clock(self.settings.step, self.settings.timezone)
 
     @property
     def newest(self) -> int:
@@ -52,3 +61,25 @@ class History:
         if QUEUE in self:
             load += np.nan_to_num(self.read(QUEUE, slots, steps))
         return load
+
+    def estimated(self, slots: Ints, steps: Ints) -> Floats:
+        """As `demand`, but through an outage a pool has the demand that was expected of it."""
+        demand = self.demand(slots, steps)
+        return np.where(self.read(INFERRED, slots, steps) > demand, self.read(INFERRED, slots, steps), demand)
+
+    def measured(self, slots: Ints, steps: Ints) -> Floats:
+        """As `demand`, but NaN where it was inferred, so that nothing learns from a guess."""
+        return np.where(self.read(INFERRED, slots, steps) > 0, np.float32(np.nan), self.demand(slots, steps))
+
+    def capacities(self, pool: int, servers: Ints, reported: Floats | None = None) -> Floats:
+        """Each server's own setting, else what it reported then or last, else the pool's setting, else NaN.
+
+        `reported` is by server and step.
+        """
+        last, names = self.latest.value[CAPACITY], self.index.names
+        last = np.append(last, np.nan)[np.minimum(servers, len(last))]
+        given = last if reported is None else np.where(np.isnan(reported), last[:, None], reported)
+        capacities = plausible_capacities(given, self.settings.pool(names[pool]).capacity or np.nan)
+        for at, slot in enumerate(servers.tolist() if self.settings.capacities else ()):
+            capacities[at] = self.settings.capacities.get(names[slot], capacities[at])
+        return capacities

@@ -10,12 +10,20 @@ LOAD = ":load"  # whichever metric the pool calls load; in a pool's slot, its to
 QUEUE = ":queue"
 LAST = ":last"  # the step's last reading of load
 PHASE = ":phase"  # how far through the step its samples of load came, from 0 to 1
+INFERRED = ":inferred"  # a pool's demand, where its load does not show it; else 0 or NaN
+HELD = ":held"  # the seconds for which that has been so because of silence or an outage
+INVERSE = ":inverse:"
 REJECTED_LOAD = "doubted_load"  # history keeps an outlier under this name, and nothing else uses it
 
 
 def peak_of(metric: str) -> str:
     """The matrix of a watched metric's highest reading in each step."""
     return f":peak:{metric}"
+
+
+def inverse_of(metric: str) -> str:
+    """One over a metric, so that its lower limit is an upper one, as tick time is to ticks a second."""
+    return f"{INVERSE}{metric}"
 
 
 def is_derived(matrix: str) -> bool:
@@ -31,6 +39,7 @@ def own_names(pool: PoolSettings, is_pool: bool) -> dict[str, str]:
     if is_pool:
         demand = f"{pool.load}+{pool.queue}" if pool.queue else pool.load
         names[LOAD] = f":sessions:{demand}" if pool.counts_sessions else f":total:{demand}"
+        names |= {matrix: f"{matrix}{names[LOAD]}" for matrix in (INFERRED, HELD)}
     return names
 
 

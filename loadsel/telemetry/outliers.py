@@ -15,7 +15,7 @@ from loadsel.times import MINUTE
 
 LEAP = 20  # times the higher of what could be expected and the pool's record
 # A sum or a queue can be of any size on the day of a launch, so as much as this could be expected of it.
-MANY_SERVERS, MANY_PLAYERS = 5_000, 5_000_000
+MANY_SERVERS, MANY_PLAYERS = 5_000, 5_000_000  # the second serves where no capacity is known
 PATIENCE = 15 * MINUTE  # a server that persists for this long may be a sum after all
 WILD_CAPACITY = 100  # times the pool's median
 _UNHEARD = -1
@@ -36,6 +36,8 @@ class OutlierFilter:
         kinds = 2 * pools + (is_queue | (demand.slot == pools))
         if (counters := demand.kind != GAUGE).any():  # only their rates are load
             demand = demand._replace(value=np.where(counters, 0, demand.value))
+        is_wrapped = _is_wrapped(demand.value)
+        demand = demand._replace(value=np.where(is_wrapped, 0, demand.value))
         outliers = demand.value > LEAP * records[kinds]
         if outliers.any() or self._rejected_since:
             suspect = outliers | np.isin(demand.slot, [*self._rejected_since])
@@ -43,6 +45,7 @@ class OutlierFilter:
             rows = rows[np.argsort(kinds[rows], kind="stable")]
             for own in np.split(rows, run_starts(kinds[rows]))[1:]:
                 outliers[own] = self._outliers_of(*divmod(int(kinds[own[0]]), 2), demand.rows(own))
+        outliers |= is_wrapped
         np.maximum.at(records, kinds, np.where(outliers, _UNHEARD, demand.value))
         return np.asarray(outliers)
 
@@ -54,22 +57,21 @@ class OutlierFilter:
     def _outliers_of(self, pool: int, is_sum: int, samples: Samples) -> Mask:
         settings = self._settings.pool(self._index.names[pool])
         capacity = self._capacity(pool, settings)
-        of_a_sum = MANY_SERVERS * capacity or np.inf
-        if settings.load == "players":
-            of_a_sum = min(of_a_sum, MANY_PLAYERS)
+        of_a_sum = MANY_SERVERS * capacity or MANY_PLAYERS
         if (record := self.records[pool, is_sum]) == _UNHEARD:  # first readings can only vouch for each other
-            record = min(np.median(samples.value), of_a_sum)
-        if capacity and not is_sum and not settings.totals:
-            rejected = _out_of_reach(samples.value, max(record, capacity))
+            record = min(np.median(samples.value), of_a_sum if capacity else np.inf)
+        if not capacity or not (is_sum or settings.totals):
+            rejected = _out_of_reach(samples.value, max(record, capacity or of_a_sum))
             if not self._persists(samples, rejected):
                 return rejected
-        return _out_of_reach(samples.value, max(record, of_a_sum))
+        return _out_of_reach(samples.value, max(record, of_a_sum) if capacity else np.inf)
 
     def _capacity(self, pool: int, settings: PoolSettings) -> float:
         """The largest of the pool's servers', or 0."""
         reported, setting = self._latest.value[CAPACITY], settings.capacity or 0
         own = reported[self._index.pool_of[: len(reported)] == pool]
-        return float(plausible_capacities(own, setting).max(initial=setting))
+        largest = max([setting, *self._settings.capacities.values()])
+        return float(plausible_capacities(own, setting).max(initial=largest))
 
     def _persists(self, samples: Samples, rejected: Mask) -> bool:
         """Whether a server has long said only what is rejected."""
@@ -93,6 +95,11 @@ def plausible_capacities(reported: Floats, setting: float) -> Floats:
     if len(known := capacities[capacities > 0]) and known.max() > WILD_CAPACITY * known.min():
         capacities[capacities > WILD_CAPACITY * np.quantile(known, 0.5, method="lower")] = setting
     return capacities
+
+
+def _is_wrapped(values: Floats) -> Mask:
+    """Whether each is what a 32-bit count becomes just below zero."""
+    return np.asarray((values == np.floor(values)) & (values < 2**32) & (values >= 2**32 - 1000))
 
 
 def _out_of_reach(values: Floats, start: float) -> Mask:

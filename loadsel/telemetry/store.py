@@ -11,7 +11,6 @@ from loadsel.settings import Settings
 from loadsel.telemetry.backfill import PartialSteps, cell_keys
 from loadsel.telemetry.batch import FACTS, Batch
 from loadsel.telemetry.blocks import Block, blocks_from_cells
-from loadsel.telemetry.demand import PoolTotals
 from loadsel.telemetry.downsample import (
     BUSIEST_ZONE,
     CROWDING,
@@ -22,11 +21,12 @@ from loadsel.telemetry.downsample import (
 )
 from loadsel.telemetry.history import History
 from loadsel.telemetry.latest import Latest
-from loadsel.telemetry.metric_names import LOAD, QUEUE, REJECTED_LOAD, Roles
+from loadsel.telemetry.metric_names import LOAD, QUEUE, REJECTED_LOAD, Roles, inverse_of
 from loadsel.telemetry.open_samples import OpenSamples, Samples, in_groups
 from loadsel.telemetry.outliers import OutlierFilter
 from loadsel.telemetry.ring_buffer import MetricMatrices
 from loadsel.telemetry.series_index import NEVER, SeriesIndex, SymbolTable
+from loadsel.telemetry.totals import PoolTotals
 from loadsel.times import DAY, HOUR, WEEK, step_of
 
 MAX_VALUE = 1e18  # above any real byte counter, and safe to square in float64
@@ -72,6 +72,7 @@ class TelemetryStore:
         self._outliers = OutlierFilter(settings, self.index, self.latest)
         self._zone_codes = [self.metrics.code(name) for name in (LOAD, BUSIEST_ZONE, CROWDING)]
         self._lasting_codes = {*self.metrics.codes.values()}
+        self._lower_limits = {m: pool.limits[m] for pool in settings.every_pool for m in pool.lower_limits}
         self._patience = max(HOUR, 6 * settings.step)
         self._changed: int | None = None  # the earliest step whose load changed since `close_steps` last said
         self._resumed = False
@@ -98,6 +99,8 @@ class TelemetryStore:
         )
         samples = self._accepted(samples)
         self.accepted += samples.size
+        if self._lower_limits:
+            samples = self._with_inverses(samples)
         self.open_samples.add(samples)
         self.latest.add(samples)
         if (
@@ -226,6 +229,14 @@ class TelemetryStore:
             samples = samples.rows(np.delete(np.arange(samples.size), negative))
             self.skipped["negative_load"] += len(negative)
         return samples
+
+    def _with_inverses(self, samples: Samples) -> Samples:
+        parts = [samples]
+        for metric, limit in self._lower_limits.items():
+            own = samples.rows(samples.metric == self.metrics.code(metric))
+            code = np.full_like(own.metric, self.metrics.code(inverse_of(metric)))
+            parts.append(own._replace(metric=code, value=1 / np.maximum(own.value, limit / 10)))
+        return Samples.joined(parts)
 
     def _downsample_waiting(self, closed: int) -> None:
         """Downsample the samples up to the newest step. Those up to `closed` are a backfill."""

@@ -59,8 +59,9 @@ def test_blindness_suspends_departures():
 
 
 def test_one_lost_server_departs_without_blinding_the_pool():
-    game = Game()
+    game = Game(max_hold="10m")
     game.play(5, a=90, b=90, c=10)
+    assert game.play(5, a=90, b=90).servers == ["a", "b", "c"]
     assert game.play(10, a=90, b=90).servers == ["a", "b"]
     assert not any(plan.blind for plan in game.plans)
 

@@ -48,7 +48,7 @@ def test_the_head_count_of_a_breach_is_learned_and_then_advises():
         players = 200 + 5 * minute
         game.say("tick_ms", a=players / 8, b=10)
         plan = game.play(a=players, b=80)
-    assert plan.limits.tolist() == [400, 400]
+    assert plan.limits == pytest.approx([400, np.nan], nan_ok=True)
     assert plan.admission.tolist() == [0, 1]
     assert game.advisor._planner.state()["head_counts"] == {"learned": [["a", 400]]}
 
@@ -73,3 +73,37 @@ def test_a_short_rise_is_not_projected_over_days_but_a_near_breach_is_foreseen()
         game.play(far=40 + 0.2 * minute + jitter, near=58 + minute)
     assert not any(warning.server == "far" for plan in game.plans for warning in plan.warnings)
     assert [(w.server, 0 < w.within <= 10 * MINUTE) for w in game.plans[-1].warnings] == [("near", True)]
+
+
+def test_a_server_with_no_capacity_does_not_borrow_its_neighbours():
+    game = Game(capacity=None)
+    game.say("capacity", small=50)
+    plan = game.play(2, small=10, large=400)
+    assert dict(zip(plan.servers, plan.limits, strict=True))["small"] == 50
+    assert np.isnan(plan.limits).sum() == 1
+    assert ("unknown_capacity", "large") in notes(plan)
+
+
+def test_a_capacity_can_be_set_for_one_server():
+    game = Game(capacities={"large": 500})
+    game.say("capacity", large=50)
+    assert game.play(2, large=400, small=10).limits.tolist() == [500, 100]
+
+
+def test_a_lower_limit_warns_and_teaches_a_head_count():
+    game, warned_at = Game(capacity=None, limit=["tps<18"]), None
+    for minute in range(62):
+        players = 200 + 5 * minute
+        game.say("tps", a=min(20, 7200 / players))
+        plan = game.play(a=players)
+        warned_at = warned_at or (minute > 2 and plan.warnings and players)
+    assert [breach[1:4] for breach in plan.warnings] == [("tps", 18, 0)]
+    assert 300 < warned_at < 400
+    assert plan.limits == pytest.approx([400], abs=5)
+
+
+def test_one_server_that_empties_at_a_stroke_is_noted_until_it_refills():
+    game, others = Game(kind="persistent"), dict.fromkeys("bcdefgh", 80)
+    assert not game.play(20, a=60, **others).has_drop
+    assert ("load_drop", "a") in notes(game.play(3, a=0, **others))
+    assert not game.play(a=50, **others).has_drop

@@ -60,6 +60,14 @@ async def test_the_webhook_alone_sizes_a_session_pool(daemon):
     assert await daemon.replicas(replicas=50, allocated=40) == 42, "a rise is met before any plan has seen it"
 
 
+async def test_a_rollout_does_not_feed_on_its_own_surge(daemon):
+    answers = [26]
+    for _ in range(12):
+        answers.append(await daemon.replicas(replicas=answers[-1] * 5 // 4, allocated=20))
+        await daemon.wait(30 * SECOND)
+    assert set(answers[1:]) == {32}
+
+
 async def test_answers_are_bounded_and_an_exhausted_fleet_grows_fast(daemon):
     assert await daemon.replicas(replicas=100, allocated=100) == 125
     assert await daemon.replicas(replicas=190, allocated=190) == 200
@@ -102,7 +110,7 @@ async def test_a_floor_sizes_a_pool_before_its_first_sample(daemon, pool):
     floor = {"pool": pool, "servers": 40, "end": format_time(MONDAY + HOUR)}
     assert (await daemon.client.put("/v1/controls/floors", json=floor)).status == 200
     assert (await daemon.get("/v1/size", pool=pool))["at_least"] == 40
-    assert [await daemon.replicas(name=pool, replicas=n, allocated=0) for n in (3, 60)] == [40, 60]
+    assert [await daemon.replicas(name=pool, replicas=n, allocated=0) for n in (60, 3)] == [60, 40]
     for path in ("/", "/v1/actions", "/v1/forecasts"):
         assert (await daemon.client.get(path)).status == 200
     assert f'desired_servers{{pool="{pool}"}} 40' in await (await daemon.client.get("/metrics")).text()

@@ -19,6 +19,25 @@ tests:
               summary: near is at its limit of tick_ms, or will be within 15 minutes.
               action: Send logins elsewhere, make the moves in /v1/actions, or add a server.
 
+  - name: a drop in a whole pool, and on one server
+    interval: 1m
+    input_series:
+      - {series: 'loadsel_load_drop{pool="eu"}', values: 1x10}
+      - {series: 'loadsel_load_drop{pool="us", server="amber"}', values: 1x10}
+    alert_rule_test:
+      - {alertname: LoadselLoadDrop, eval_time: 1m}
+      - alertname: LoadselLoadDrop
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: eu}
+            exp_annotations:
+              summary: The load of eu is far below what was expected.
+              action: Look for a crash or failing logins. The pool keeps room for the players to return.
+          - exp_labels: {severity: warning, pool: us, server: amber}
+            exp_annotations:
+              summary: The load of amber is far below what was expected.
+              action: Look for a crash or failing logins. The pool keeps room for the players to return.
+
   - name: a pool with no room, a blind one and one at its maximum
     interval: 1m
     input_series:

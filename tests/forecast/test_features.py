@@ -7,9 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from loadsel.arrays import trimmed_mean
+from loadsel.clock import Clock
 from loadsel.forecast.features import build_features
 from loadsel.forecast.features.autoregression import AutoregressionCache
-from loadsel.forecast.features.history_reader import Clock, HistoryReader
+from loadsel.forecast.features.history_reader import HistoryReader
 from loadsel.forecast.model import Model
 from loadsel.forecast.pretrained.__main__ import made_up_examples, made_up_history
 from loadsel.times import MINUTE

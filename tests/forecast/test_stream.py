@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from loadsel.forecast.features.history_reader import Clock, HistoryReader
+from loadsel.clock import Clock
+from loadsel.forecast.features.history_reader import HistoryReader
 from loadsel.forecast.stream import ForecastStream, RawPredictions
 from loadsel.telemetry.ring_buffer import unknown
 from loadsel.times import HOUR

@@ -61,7 +61,9 @@ def test_a_server_that_insists_is_believed_within_reason(reading, accepted):
         ({"capacity": 100}, [4e6, 4e6, 0], 0),
         ({"capacity": 100}, [0, 0, 0, 0, 1000, 15_000, 200_000], 0),
         ({"capacity": 100, "load": "online"}, [2**32 - 1], 1),
-        ({"load": "bytes"}, [0, 0, 0, 1e12], 0),
+        ({"load": "online"}, [0, 0, 0, 1e12], 1),
+        ({"load": "online"}, [2**32 - 1], 1),
+        ({"load": "bytes"}, [1e12, 2e12, 0], 0),
     ],
 )
 def test_a_pools_first_readings_are_judged_by_each_other(values, loads, wild):

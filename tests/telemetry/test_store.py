@@ -107,9 +107,9 @@ def test_zones_add_up_and_show_crowding_even_when_sent_apart():
     assert store.zones.names[store.latest.busiest_zone[slot]] == "lair"
 
 
-def test_a_pool_total_counts_a_silent_server_for_a_while_and_is_unknown_when_blind():
+def test_a_pool_total_counts_a_silent_server_and_is_unknown_when_blind():
     store = filled(series([10] + [NAN] * 5, MINUTE), series([30] * 5 + [NAN], MINUTE, "b"), steps=6)
-    assert cells(store, "default", 6) == close_to([40, 40, 40, 40, 30, NAN])
+    assert cells(store, "default", 6) == close_to([40, 40, 40, 40, 40, NAN])
 
 
 def test_a_server_that_is_replaced_does_not_count_twice():

@@ -45,7 +45,7 @@ def _forecast_metrics(snapshot: Snapshot) -> Iterator[str]:
         "load",
         "The latest reading of load, queue included.",
         ["pool", "server"],
-        ((snapshot.pool_name(slot), snapshot.names[slot], load) for slot, load in loads),
+        ((snapshot.pool_name(slot), snapshot.names[slot], load) for slot, load in loads if load >= 0),
     )
     yield gauges(
         "forecast_load",
@@ -141,6 +141,18 @@ def _pool_metrics(plans: list[PoolPlan]) -> Iterator[str]:
         "The pool's latest total load, queue included; for a session pool, its allocated servers.",
         ["pool"],
         ((plan.pool, plan.load) for plan in plans if plan.load is not None),
+    )
+    yield gauges(
+        "pool_demand",
+        "The pool's estimated demand: its load, or more when servers are silent, or in an outage.",
+        ["pool"],
+        ((plan.pool, plan.demand) for plan in plans if plan.demand is not None),
+    )
+    yield gauges(
+        "load_drop",
+        "1 while load is far below what was expected: a server's, or with no server the whole pool's.",
+        ["pool", "server"],
+        ((plan.pool, n.server or "", 1) for plan in plans for n in plan.notes if n.code == "load_drop"),
     )
     yield gauges(
         "pool_blind",

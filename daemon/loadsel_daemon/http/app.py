@@ -21,6 +21,7 @@ def build_app(service: Service) -> web.Application:
         middlewares=[explain_refusals, check_access], handler_args={"auto_decompress": False}
     )
     app[SERVICE], app[HELD_BY_ALL] = service, Held()
+    app[scalers.ANSWERS] = {}
     app.on_response_prepare.append(add_safety_headers)
     app.add_routes([*routes, *push.routes, *history.routes, *scalers.routes, *controls.routes])
     return app

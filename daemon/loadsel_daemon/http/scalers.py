@@ -8,6 +8,7 @@ from loadsel.balance.plan import PoolPlan
 from loadsel.balance.sizing import size_for_scaler
 from loadsel.snapshot import Snapshot
 from loadsel.telemetry.batch import Batch
+from loadsel.telemetry.validation import MAX_POOLS
 from loadsel.times import MINUTE
 from loadsel_adapters.push.agones import Review
 from loadsel_daemon.http.requests import SERVICE, read_body
@@ -15,6 +16,8 @@ from loadsel_daemon.service import Service, log
 
 STALE = 5 * MINUTE  # twenty missed plans
 MAX_PENDING = 1000
+
+ANSWERS = web.AppKey("answers", dict[str, tuple[int, int]])  # by pool, the last to Agones and its time
 
 routes = web.RouteTableDef()
 _pending: set[asyncio.Task[None]] = set()
@@ -30,7 +33,12 @@ async def _agones(request: web.Request) -> web.Response:
         plan = _fresh_snapshot(service).plan_of.get(pool)
     elif (plan := _sized_plan(service, pool)).blind:
         raise web.HTTPServiceUnavailable(text=f"pool: {pool!r:.80} is blind. {plan.notes[0].text}\n")
-    return web.json_response(review.answered(size_for_scaler(settings, plan, status.count)))
+    answers, now = request.app[ANSWERS], service.clock()
+    time, last = answers.pop(pool, (now, None))
+    replicas = size_for_scaler(settings, plan, status.count, last if 0 <= now - time <= STALE else None)
+    if len(answers) < MAX_POOLS:
+        answers[pool] = now, replicas
+    return web.json_response(review.answered(replicas))
 
 
 @routes.get("/v1/size")

@@ -4,34 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.lib.stride_tricks import sliding_window_view
 
 from loadsel.arrays import Floats, Ints, ReadCells
+from loadsel.clock import Clock
 from loadsel.forecast.features.autoregression import AutoregressionCache
 from loadsel.telemetry.ring_buffer import unknown
 from loadsel.times import DAY, step_of
-
-
-@dataclass(frozen=True)
-class Clock:
-    step: int
-    timezone: str
-
-    def local(self, times: Ints) -> Ints:
-        """Wall-clock times, counted as if they were UTC."""
-        if self.timezone == "UTC":
-            return times
-        zoned = pa.array(times.ravel(), pa.timestamp("ms", self.timezone))
-        return np.asarray(pc.local_timestamp(zoned).cast(pa.int64())).reshape(times.shape)
-
-    def days_before(self, steps: Ints, days: Ints) -> Ints:
-        """The steps at which the wall clock showed the same time, so many days earlier."""
-        times = steps * self.step
-        earlier = times - days * DAY
-        earlier += (self.local(times) - times) - (self.local(earlier) - earlier)
-        return np.asarray(np.rint(earlier / self.step), np.int64)
 
 
 @dataclass(frozen=True)

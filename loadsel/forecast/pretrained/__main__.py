@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from loadsel.arrays import Floats, Ints, Mask, ReadCells
+from loadsel.arrays import Floats, Ints, Mask, ReadCells, carried_forward
+from loadsel.clock import Clock
 from loadsel.forecast.features import build_features
-from loadsel.forecast.features.history_reader import Clock, HistoryReader
+from loadsel.forecast.features.history_reader import HistoryReader
 from loadsel.forecast.model import flattened
 from loadsel.forecast.network import Examples, Network
 from loadsel.forecast.pretrained import WEIGHTS
 from loadsel.forecast.pretrained.made_up_load import Dice, made_up_pool
-from loadsel.telemetry.demand import STALE_STEPS, pool_total
+from loadsel.telemetry.history import STALE_STEPS
 from loadsel.times import DAY, MINUTE
 
 POOLS, ROWS = 5000, 200
@@ -60,9 +61,8 @@ def made_up_history(random: np.random.Generator) -> tuple[HistoryReader, Mask]:
     mean = (load * sampled).sum(axis=-1) / count
     phase = sampled @ ((np.arange(points) + 0.5) / points) / count
     last = np.take_along_axis(load, (points - 1 - sampled[..., ::-1].argmax(axis=-1))[..., None], -1)[..., 0]
-    total = pool_total(
-        np.pad(mean, ((0, 0), (STALE_STEPS, 0)), constant_values=np.nan), counts_sessions=False
-    )
+    standing = np.nansum(carried_forward(mean, STALE_STEPS), axis=0)  # a gap is bridged, unless it is large
+    total = np.where(np.isnan(mean).all(axis=0) | (2 * np.nansum(mean, axis=0) < standing), np.nan, standing)
     cells, nothing = np.vstack([mean, total]), np.full(length, np.nan)
     reader = HistoryReader(
         read=_reader(cells),

@@ -1,0 +1,111 @@
+"""Bad days, in a fleet that does as it is told."""
+
+from datetime import timedelta
+
+import pytest
+
+from loadsel import backtest
+from tests.balance.fleet import BOOT, DEMAND, START, Fleet
+
+ALARMS = {"blind", "load_drop", "no_room"}
+NEEDED = 19
+
+
+def is_steady(fleet):
+    return not fleet.locked_out and not fleet.notes & ALARMS and set(fleet.sizes) <= {NEEDED, NEEDED + 1}
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_calm_day_is_steady(seed):
+    assert is_steady(Fleet(seed).run(60))
+
+
+@pytest.mark.parametrize(("factor", "boots"), [(1.33, 2), (2, 3), (4, 4)])
+def test_demand_that_full_servers_hide_is_found_and_then_fitted(factor, boots):
+    fleet = Fleet().run(120, factor * DEMAND)
+    assert 0 < fleet.locked_out <= boots * BOOT
+    assert max(fleet.sizes) <= 2.1 * factor * NEEDED
+    assert fleet.sizes[-1] <= 1.2 * factor * NEEDED
+
+
+def test_a_full_pool_that_nobody_scales_does_not_ask_for_ever_more():
+    fleet, sizes = Fleet(), []
+    running = dict(fleet.ready_at)
+    for _ in range(60):
+        sizes += fleet.run(1, 10 * DEMAND).sizes
+        fleet.ready_at = dict(running)
+    assert len(running) < max(sizes) <= 2 * len(running) + 1
+
+
+@pytest.mark.parametrize("declared", [False, True])
+def test_an_outage_is_noted_and_everyone_finds_a_seat_afterwards(declared):
+    patch = {"kind": "patch", "start": START + timedelta(minutes=195), "lasts": "90m"}
+    fleet = Fleet(events=[patch] * declared).run(90, 0)
+    assert "load_drop" in fleet.notes
+    assert min(fleet.sizes) >= NEEDED
+    assert not fleet.run(30).locked_out
+    assert not fleet.plan.has_drop
+
+
+def test_a_fall_that_outlasts_the_hold_is_believed():
+    fleet = Fleet(max_hold="30m").run(60, DEMAND / 2)
+    assert fleet.sizes[20] >= NEEDED
+    assert fleet.sizes[-1] <= 0.7 * NEEDED
+
+
+def test_the_size_falls_no_faster_than_it_may():
+    sizes = Fleet(max_hold="0s", max_shrink=2).run(45, DEMAND / 4).sizes
+    assert 0 < max(before - after for before, after in zip(sizes, sizes[10:], strict=False)) <= 2
+
+
+@pytest.mark.parametrize(("spare", "more"), [(1, 1), ("25%", 5)])
+def test_spare_servers_cover_a_crash(spare, more):
+    fleet = Fleet(spare=spare)
+    assert fleet.sizes[-1] == NEEDED + more
+    fleet.crash(more)
+    assert not fleet.run(20).locked_out
+
+
+def test_crashed_servers_are_replaced_once():
+    fleet = Fleet()
+    fleet.crash(6)
+    fleet.run(60)
+    assert fleet.locked_out <= 2 * BOOT
+    assert fleet.sizes[-1] <= NEEDED + 1
+
+
+@pytest.mark.parametrize(("each_minute", "minutes"), [(19, 1), (2, 10), (1, 60)])
+def test_new_names_change_nothing(each_minute, minutes):
+    fleet = Fleet()
+    for minute in range(minutes + 15):
+        fleet.rename(each_minute * (minute < minutes))
+        assert is_steady(fleet.run(1))
+
+
+def test_a_replay_of_a_redeploy_asks_for_no_more_than_run():
+    rows = [
+        {"timestamp": START + timedelta(minutes=minute), "server": f"{minute >= 180}-{n}", "players": 70}
+        for minute in range(0, 360, 5)
+        for n in range(4)
+    ]
+    assert set(backtest(rows, capacity=100).capacity["desired"].to_pylist()) == {3, 4}
+
+
+@pytest.mark.parametrize(
+    "delivered",
+    [
+        lambda sent: sent[-3],
+        lambda sent: [] if len(sent) % 4 else [row for rows in sent[-4:] for row in rows],
+    ],
+    ids=["late", "in batches"],
+)
+def test_slow_deliveries_are_not_silence(delivered):
+    fleet = Fleet().run(15, delivered=delivered)
+    assert is_steady(fleet.run(40, delivered=delivered))
+    assert fleet.plan.admission.sum() == pytest.approx(1)
+
+
+def test_servers_that_run_on_unheard_keep_their_place():
+    fleet = Fleet().run(100, delivered=lambda sent: sent[-1][8:])
+    assert (fleet.locked_out, "silent" in fleet.notes) == (0, True)
+    assert NEEDED <= min(fleet.sizes) <= max(fleet.sizes) <= NEEDED + 2
