@@ -12,6 +12,7 @@ from loadsel_adapters.push.remote_write import V2
 from loadsel_adapters.relabel import catalog
 from loadsel_adapters.relabel.routing import with_proxies_as_signals
 from loadsel_adapters.relabel.rules import PRESETS, MappingSettings
+from loadsel_daemon.config import load_config
 from tests.sources.senders import STALE, Sample, Source, field, snappy, tick, write_v2
 
 WRITE = "remote write 1.0"
@@ -197,9 +198,12 @@ PAGES = {
     "agones": (
         'agones_fleets_replicas_count{name="f",namespace="n",type="allocated"} 6\n'
         'agones_fleets_replicas_count{name="f",namespace="n",type="total"} 10\n'
+        'agones_fleets_replicas_count{name="f",namespace="n",type="reserved"} 1\n'
+        'agones_gameservers_total{fleet_name="none",namespace="n",type="Allocated"} @\n'
+        'agones_gameserver_player_connected_total{fleet_name="none",name="lone",namespace="n"} 4\n'
         'agones_gameserver_player_connected_total{fleet_name="f",name="f-1",namespace="n"} 4\n'
         'agones_gameserver_player_connected_total{fleet_name="f",name="f-2",namespace="n"} 5',
-        {"n/f": {"allocated": 6, "players": 9}},
+        {"n/f": {"allocated": 6, "reserved_replicas": 1, "replicas": 10, "players": 9}},
     ),
     "nakama": (
         'nakama_sessions{node_name="n1"} 70\nnakama_overall_count{node_name="n1"} @',
@@ -235,6 +239,32 @@ def test_each_preset_reads_its_exporter(preset):
     assert {row["server"] for row in source.rows} == set(expected)
     for server, metrics in expected.items():
         assert source.latest(server) == pytest.approx(metrics)
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_named_worlds_are_persistent_unless_the_operator_says_otherwise(preset):
+    kind = {"agones": "session", "nakama": "elastic", "node": "elastic"}.get(preset, "persistent")
+    assert load_config({"preset": (preset,), "drains": True}).kind == kind
+    assert load_config({"preset": (preset,), "kind": "elastic"}).kind == "elastic"
+
+
+def test_nakama_has_no_players_before_its_first_login():
+    source, idle = Source("scrape", preset=["nakama"]), b'nakama_db_max_open_conns{node_name="a"} 100\n'
+    for number, page in enumerate([idle, idle + b'nakama_sessions{node_name="a"} 3\n', idle]):
+        source.scrape(page, tick(number), instance="i")
+    assert source.values("players") == [0, 3, 0]
+
+
+@pytest.mark.parametrize(("seconds", "expected"), [(0, {}), (3, {"mean": 0.01, "p95": 0.0345})])
+def test_spigots_ticks_of_no_length_are_no_reading(seconds, expected):
+    source = Source("scrape", preset=["unifiedmetrics"])
+    for n in (1, 2):
+        parts = {'bucket{le="0.025"}': 0, 'bucket{le="0.035"}': 300, 'bucket{le="+Inf"}': 300, "count": 300}
+        page = [
+            f"minecraft_tick_duration_seconds_{p} {n * v}\n" for p, v in (parts | {"sum": seconds}).items()
+        ]
+        source.scrape("".join(page).encode(), tick(n), server="a")
+    assert source.latest("a") == pytest.approx({f"tick_seconds_{k}": v for k, v in expected.items()})
 
 
 def test_the_operators_capacity_beats_a_servers_slots():

@@ -7,7 +7,10 @@ import socketserver
 import struct
 import threading
 
+import dns.asyncresolver
+import dns.resolver
 import pytest
+from mcstatus import JavaServer
 
 from loadsel_adapters.pull import polling
 from loadsel_adapters.pull.game_queries import GameQueries
@@ -83,6 +86,41 @@ def test_target_files_are_read_again_and_survive_a_bad_write(tmp_path):
     assert files.targets() == [second]
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "count"),
+    [
+        *(
+            ("a.yml", content, 0)
+            for content in ("", "# none\n", "---\n", "null", "- targets:", "- targets: ~")
+        ),
+        *(
+            ("a.json", content, 0)
+            for content in ("null", "[{}]", '[{"labels": {"a": "b"}, "targets": null}]')
+        ),
+        ("a.yml", "- labels: {pool: eu}\n- {targets: ['127.0.0.1:1'], labels: null}", 1),
+        ("a.json", '[{"targets": ["127.0.0.1:1"], "labels": {"pool": null}}]', 1),
+    ],
+)
+def test_target_files_may_leave_out_what_prometheus_lets_them(tmp_path, name, content, count):
+    files = TargetFiles([str(path := tmp_path / name)])
+    path.write_text('[{"targets": ["127.0.0.1:2"]}]')
+    assert files.targets()
+    path.write_text(content)
+    assert [dict(target.labels) for target in files.targets()] == [{"instance": "127.0.0.1:1"}] * count
+    assert not files.problems
+
+
+@pytest.mark.parametrize("content", ["", '[{"target": ["127.0.0.1:2"]}]'])
+def test_a_truncated_or_misspelled_json_file_keeps_its_targets(tmp_path, content):
+    files = TargetFiles([str(path := tmp_path / "a.json")])
+    path.touch()
+    assert (files.targets(), files.problems) == ([], {})
+    path.write_text('[{"targets": ["127.0.0.1:2"]}]')
+    before = files.targets()
+    path.write_text(content)
+    assert (files.targets(), list(files.problems)) == (before, [str(path)])
+
+
 @contextlib.contextmanager
 def game_server(kind, reply):
     class Handler(socketserver.BaseRequestHandler):
@@ -146,6 +184,36 @@ async def test_game_queries(caplog, protocol, reply, expected, warning):
     assert {row["metric"]: row["value"] for row in rows if row["metric"] != "ping_seconds"} == expected
     assert all(row["server"] == at for row in rows)
     assert warning in caplog.text
+
+
+@pytest.mark.parametrize("failure", [dns.resolver.NoNameservers, dns.exception.Timeout])
+@pytest.mark.parametrize(("host", "look_ups"), [("127.0.0.1", 0), ("localhost", 1)])
+async def test_minecraft_uses_its_default_port_if_dns_fails(monkeypatch, failure, host, look_ups):
+    asked = []
+
+    async def resolve(name, *arguments, **options):
+        asked.append(name)
+        raise failure
+
+    monkeypatch.setattr(dns.asyncresolver, "resolve", resolve)
+    with game_server(socketserver.TCPServer, java(5, 20)) as at:
+        monkeypatch.setattr(JavaServer, "DEFAULT_PORT", int(at.partition(":")[2]))
+        settings = SourceSettings.checked({"minecraft": [host]})
+        rows = (await GameQueries(settings, Mapping(settings), wall_clock).ask_all()).batch.to_pylist()
+    assert [row["value"] for row in rows if row["metric"] == "players"] == [5]
+    assert len(asked) == look_ups
+
+
+def test_check_keeps_nodes_apart_and_names_what_it_takes_for_copies():
+    with (
+        http_server(lambda request: b'nakama_sessions{node_name="nakama"} 900\n') as one,
+        http_server(lambda request: b'nakama_sessions{node_name="nakama"} 100\n') as two,
+    ):
+        apart = loadsel("check", "--preset=nakama", f"--scrape={one}", f"--scrape={two}").stdout
+        copies = loadsel("check", "--preset=nakama", f"--scrape=a={one}", f"--scrape=a={two}").stdout
+    assert "Pool default: 2 servers, 1000 players" in apart
+    assert "copies" not in apart
+    assert "Several sources, taken for copies of one server: a (2)" in copies
 
 
 def test_check_listens_for_pushes(start_daemon):

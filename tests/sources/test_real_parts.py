@@ -88,6 +88,25 @@ def test_remote_write_polling_and_scraping_agree(start_daemon, program, tmp_path
     assert (checked.returncode, checked.stdout.splitlines()[1]) == (0, "Pool eu: 1 server, 2 players")
 
 
+def test_a_server_that_lists_nobody_has_no_players_by_every_way_in(start_daemon, program, tmp_path):
+    pages = [b'players{player="ash"} 1\nplayers{player="bo"} 1\n']
+    with http_server(lambda request: pages[-1] + b"tick_ms 20\n") as exporter:
+        written = start_daemon("run", "--state=written", *FAST)
+        queue = {"batch_send_deadline": "100ms"}
+        config = {
+            "global": {"scrape_interval": "500ms"},
+            "scrape_configs": [{"job_name": "game", "static_configs": [{"targets": [exporter]}]}],
+            "remote_write": [{"url": f"{written.url}/api/v1/write", "queue_config": queue}],
+        }
+        with prometheus(program, tmp_path, config) as address:
+            polled = start_daemon("run", "--state=polled", "--prometheus", address, "--backfill=10s", *FAST)
+            daemons = written, polled, start_daemon("run", "--state=scraped", "--scrape", exporter, *FAST)
+            assert [row_with(daemon, "players")["players"] for daemon in daemons] == [2, 2, 2]
+            pages.append(b"")
+            for daemon in daemons:
+                eventually(lambda daemon=daemon: [row["players"] for row in history(daemon)].count(0) > 2)
+
+
 def test_backfill_crosses_the_limit_of_11000_points(start_daemon, program, tmp_path):
     end = int(time.time())
     seconds = range(end - POINTS + 1, end + 1)

@@ -162,3 +162,22 @@ async def test_otlp_json_deltas_and_partial_success(post, client):
 async def test_an_otlp_error_is_a_status_message(post):
     response = await post("/v1/metrics", PROTOBUF, b"\xff")
     assert "not an OTLP" in MESSAGES["Status"].FromString(await response.read()).message
+
+
+@pytest.mark.parametrize(("timely", "written"), [(SAMPLES, "2"), ([], "0")])
+async def test_remote_write_counts_what_a_partial_store_wrote(post, timely, written):
+    late = Sample("players", {"server": "c"}, tick(99), 1.0)
+    response = await post("/api/v1/write", V2, write_v2([*timely, late]))
+    assert (response.status, response.headers[WRITTEN]) == (400, written)
+
+
+async def test_an_influx_1_client_can_ping_and_create_its_database(client):
+    ping, create = await client.get("/ping"), {"q": 'create database "games"'}
+    assert (ping.status, ping.headers["X-Influxdb-Version"][:2]) == (204, "1.")
+    assert "version" in await (await client.get("/ping?verbose=true")).json()
+    for method, where in (("GET", "params"), ("POST", "params"), ("POST", "data")):
+        response = await client.request(method, "/query", **{where: create})
+        assert (response.status, await response.json()) == (200, {"results": [{"statement_id": 0}]})
+    refused = await client.get("/query", params={"q": "SELECT * FROM players"})
+    assert refused.status == 400
+    assert "only CREATE DATABASE" in (await refused.json())["error"]

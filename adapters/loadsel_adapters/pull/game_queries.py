@@ -4,6 +4,8 @@ import asyncio
 import logging
 import re
 from collections.abc import Callable
+from contextlib import suppress
+from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -74,11 +76,22 @@ class GameQueries(Poller[Status]):
 
 
 async def _java(host: str, port: int | None) -> Status:
+    from dns.exception import DNSException
     from mcstatus import JavaServer
 
-    server = JavaServer(host, port, TIMEOUT) if port else await JavaServer.async_lookup(host, TIMEOUT)
+    server = JavaServer(host, port, TIMEOUT)
+    if not port and not _is_ip_address(host):
+        with suppress(DNSException):  # as for players, a failed look-up means the default port
+            server = await JavaServer.async_lookup(host, TIMEOUT)
     status = await server.async_status(tries=1)
     return _minecraft(status.players.online, status.players.max, status.latency)
+
+
+def _is_ip_address(host: str) -> bool:
+    try:
+        return bool(ip_address(host))
+    except ValueError:
+        return False
 
 
 async def _bedrock(host: str, port: int | None) -> Status:

@@ -19,7 +19,7 @@ from loadsel_adapters.pull.polling import SourceError, TooMuchError, fetch
 from loadsel_adapters.pull.range_results import histories_in
 from loadsel_adapters.pull.settings import PrometheusSettings, without_secrets
 from loadsel_adapters.relabel.mapper import COMPLETE, Mapped, Mapper, Mapping
-from loadsel_adapters.relabel.series import History, Series, readings_of
+from loadsel_adapters.relabel.series import ANSWERED, History, Series, readings_of
 
 MAX_POINTS = 10_000  # for one series; Prometheus allows 11,000, and a query of the present asks for extra
 CHUNK_SAMPLES = 40_000  # parsed JSON takes some 200 bytes a sample, and the process keeps its peak
@@ -37,6 +37,7 @@ class Prometheus:
         self._url = urlsplit(settings.prometheus or "")
         self._types: dict[str, str] | None = None
         self._warned = ""
+        self._jobs: set[str] = set()  # those that have reported demand
         self.name = without_secrets(self._url.geturl())
         self.mapper = Mapper(mapping, COMPLETE)
         self.queries = [*settings.queries.items(), *(("", selector) for selector in selectors(settings))]
@@ -80,8 +81,15 @@ class Prometheus:
                 kind.append((series, time[time <= end], value[time <= end]))
         fetched = sum(len(time) for _, time, _ in gauges + counters)
         counters = await at_scrape_times(counters, lambda query: self._range("", query, span))
+        gauges += await self._answers(gauges, span, end)
         mapped = await asyncio.to_thread(self.mapper.map, readings_of(gauges + counters), now)
         return mapped._replace(batch=_on_grid(mapped.batch, start, resolution)), fetched
+
+    async def _answers(self, gauges: list[History], span: dict[str, Any], end: int) -> list[History]:
+        """When the targets answered, which tells an empty sum from a missing one."""
+        self._jobs |= _jobs_of([each for each in gauges if self._router.is_demand(each[0])])
+        found = await self._range(ANSWERED, _up_of(self._jobs), span) if self._jobs else []
+        return [(series, time[time <= end], value[time <= end]) for series, time, value in found]
 
     async def _range(self, name: str, promql: str, span: dict[str, Any]) -> list[History]:
         results = await self._call("query_range", {"query": promql} | span)
@@ -166,11 +174,18 @@ async def at_scrape_times(counters: list[History], ask: Ask) -> list[History]:
 
 
 def _targets_query(counters: list[History]) -> str:
-    jobs = {job for series, _, _ in counters if (job := _labels(series).get("job"))}
+    return f"timestamp({_up_of(jobs)})" if (jobs := _jobs_of(counters)) else ""
+
+
+def _jobs_of(histories: list[History]) -> set[str]:
+    return {job for series, _, _ in histories if (job := _labels(series).get("job"))}
+
+
+def _up_of(jobs: set[str]) -> str:
     pattern = "|".join(
         re.sub(r"[^\w\s]", lambda mark: f"\\x{{{ord(mark[0]):x}}}", job) for job in sorted(jobs)
     )
-    return f"timestamp(up{{job=~{json.dumps(pattern, ensure_ascii=False)}}})" if jobs else ""
+    return f"up{{job=~{json.dumps(pattern, ensure_ascii=False)}}}"
 
 
 def _samples_query(counters: list[History]) -> str:

@@ -19,9 +19,11 @@ from loadsel_adapters.pull.exposition import MALFORMED, parse_pages, series_of, 
 from loadsel_adapters.pull.polling import Answer, Poller, SourceError, fetch
 from loadsel_adapters.pull.settings import SourceSettings, Target, checked_url, parse_target, target_at
 from loadsel_adapters.relabel.mapper import MARKED, Mapped, Mapper, Mapping
-from loadsel_adapters.relabel.series import Readings, Series
+from loadsel_adapters.relabel.series import STALE, UP, Readings, Series
 
 TIMEOUT = 10
+_UP = pa.scalar(f"{UP}{{}}".encode())
+_YAML_NULLS = ("", "~", "null", "Null", "NULL")
 _HEADERS = {
     "Accept": "text/plain;version=0.0.4,*/*;q=0.1",
     "X-Prometheus-Scrape-Timeout-Seconds": str(TIMEOUT),
@@ -68,13 +70,14 @@ class Scraper(Poller[bytes]):
             self._ended(answer.target, lines.key[first:end])
             for answer, first, end in zip(answers, bounds.tolist(), bounds[1:].tolist(), strict=False)
         ]
-        page = np.append(lines.page, np.repeat(np.arange(len(answers)), np.fromiter(map(len, ended), int)))
+        each = np.arange(len(answers))
+        page = np.concatenate([lines.page, np.repeat(each, np.fromiter(map(len, ended), int)), each])
         prefixes = pa.array([self._seen[answer.target].prefix for answer in answers], pa.binary())
-        written = pa.concat_arrays([lines.key, *filter(len, ended)])
+        written = pa.concat_arrays([lines.key, *filter(len, ended), pa.repeat(_UP, len(answers))])
         keys = pc.binary_join_element_wise(prefixes.take(page), written, b" ")
         time = np.array([answer.time for answer in answers], np.int64)[page]
         np.copyto(time[: len(lines.time)], lines.time, where=lines.time != 0)
-        value = np.append(lines.value, np.full(len(page) - len(lines.page), np.nan))
+        value = np.concatenate([lines.value, np.full(sum(map(len, ended)), STALE), np.ones(len(answers))])
 
         @cache
         def context(at: int) -> tuple[dict[str, str], dict[str, str]]:
@@ -115,7 +118,7 @@ class TargetFiles:
             if not paths:
                 problems[pattern] = "no file matches this"
             for path in paths:
-                known[path] = self._known.get(path, (b"[]", []))
+                known[path] = self._known.get(path, (b"", []))
                 try:
                     if (content := Path(path).read_bytes()) != known[path][0]:
                         known[path] = content, _parse(content, path)
@@ -129,14 +132,20 @@ class TargetFiles:
 
 def _parse(content: bytes, path: str) -> list[Target]:
     targets = []
-    for group in json.loads(content) if path.lower().endswith(".json") else _yaml(content):
-        labels = {str(label): str(value) for label, value in (group.get("labels") or {}).items()}
+    for group in (json.loads(content) if path.lower().endswith(".json") else _yaml(content)) or []:
+        if group.keys() - {"targets", "labels"} and "targets" not in group:
+            raise ValueError("a misspelled key")
+        labels = {
+            str(label): str(value)
+            for label, value in (group.get("labels") or {}).items()
+            if value is not None
+        }
         scheme, page = labels.get("__scheme__", "http"), labels.get("__metrics_path__", "/metrics")
         query = urlencode(
             {k.removeprefix("__param_"): v for k, v in labels.items() if k.startswith("__param_")}
         )
         public = {label: value for label, value in labels.items() if not label.startswith("__")}
-        if isinstance(addresses := group["targets"] or [], str):
+        if isinstance(addresses := group.get("targets") or [], str):
             addresses = [addresses]
         targets += [
             target_at(checked_url(f"{scheme}://{at}{page}?{query}".rstrip("?")), public) for at in addresses
@@ -147,7 +156,13 @@ def _parse(content: bytes, path: str) -> list[Target]:
 def _yaml(content: bytes) -> Any:
     import yaml
 
+    class Loader(yaml.BaseLoader):  # type: ignore[misc]
+        """All but null is text, so that a pool named `no` or `007` stays so."""
+
+        def construct_scalar(self, node: Any) -> Any:
+            return None if not node.style and node.value in _YAML_NULLS else node.value
+
     try:
-        return yaml.load(content, yaml.BaseLoader)  # all text, so that a pool named `no` or `007` stays so
+        return yaml.load(content, Loader)
     except yaml.YAMLError:
         raise ValueError("not YAML") from None

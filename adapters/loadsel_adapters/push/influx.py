@@ -12,7 +12,7 @@ from loadsel.errors import InputError
 from loadsel.times import HOUR, MINUTE, SECOND, step_of
 from loadsel_adapters.lines import content_lines, numbers_in, pieces
 from loadsel_adapters.push import Push
-from loadsel_adapters.relabel.series import Readings, Series
+from loadsel_adapters.relabel.series import Readings, Series, histograms_among, prometheus_series
 
 MALFORMED = "its tags are malformed"
 _PER_MILLISECOND = {"": 10**6, "n": 10**6, "ns": 10**6, "u": 1000, "us": 1000, "ms": 1}
@@ -21,6 +21,8 @@ _MILLISECONDS = {"s": SECOND, "m": MINUTE, "h": HOUR}
 _HIDDEN = {b"\\\\": b"\xf8", b"\\ ": b"\xf9", b"\\,": b"\xfa", b"\\=": b"\xfb"}
 _REVEALED = bytes.maketrans(b"".join(_HIDDEN.values()), b"\\ ,=")
 _HEAD_OR_STRING = re.compile(rb'(^[ \t]*(?:#.*|[^ \n]+ ))|="(?:[^"\\]|\\.)*"', re.MULTILINE)
+_BOUND = re.compile(r"[-+]?(\d+(\.\d+)?([eE][-+]?\d+)?|Inf)")
+_URL = re.compile(r"https?://(?:[^/?#]*@)?(\[[^]]+\]|[^:/?#]+)(:\d+)?([^?#]*)")
 _TRUE, _FALSE = (b"t", b"T", b"true", b"True", b"TRUE"), (b"f", b"F", b"false", b"False", b"FALSE")
 
 
@@ -46,7 +48,16 @@ def parse_lines(pushes: list[Push]) -> tuple[Readings, list[str]]:
     kept = ~is_bad[line] & ~is_string
     keys = pc.binary_join_element_wise(pieces(words, 0).take(line[kept]), name.filter(kept), b" ")
     faults = [_text(bad) for bad in lines.take(np.flatnonzero(is_bad)[:3]).to_pylist()]
-    return Readings(keys, _series, time[line[kept]], value[kept]), faults
+    line = line[kept]
+
+    def describe(key: bytes, at: int) -> Series | str:
+        return _series(key, fields_of(int(line[at])))
+
+    @lru_cache(1)
+    def fields_of(number: int) -> frozenset[str]:
+        return frozenset(_text(pair.partition(b"=")[0]) for pair in fields[number].as_py())
+
+    return Readings(keys, describe, time[line], value[kept]), faults
 
 
 def _simplified(body: bytes) -> bytes:
@@ -76,13 +87,40 @@ def _values(cells: pa.Array) -> tuple[Floats, Mask]:
     return value, is_bad | ~np.isfinite(value)
 
 
-def _series(key: bytes, at: int) -> Series | str:
+def _series(key: bytes, fields: frozenset[str]) -> Series | str:
     head, _, field = key.partition(b" ")
     if not (parsed := _head(head)):
         return MALFORMED
     measurement, tags = parsed
     name = _text(field)
-    return Series(measurement, tags) if name == "value" else Series(f"{measurement}_{name}", tags, alias=name)
+    if name == "value":
+        return Series(measurement, tags)
+    full_name = f"{measurement}_{name}"
+    if (series := _from_prometheus(measurement, tags, name, fields)) is None:
+        return Series(full_name, tags, alias=name)
+    return series._replace(alias=series.alias or full_name) if isinstance(series, Series) else series
+
+
+def _from_prometheus(
+    measurement: str, tags: dict[str, str], field: str, fields: frozenset[str]
+) -> Series | str | None:
+    """The series, if its line has one of the forms that Telegraf gives to Prometheus's metrics."""
+    if measurement == "prometheus":  # metric_version = 2
+        return prometheus_series(field, tags, histograms_among(fields))
+    if fields in ({"gauge"}, {"counter"}):
+        return prometheus_series(measurement, tags, {measurement: field})
+    bounds = fields - {"sum", "count"}
+    if (
+        len(bounds) + 2 > len(fields)
+        or not (bounds or "url" in tags)
+        or not all(map(_BOUND.fullmatch, bounds))
+    ):
+        return None
+    if field not in bounds:
+        return prometheus_series(f"{measurement}_{field}", tags, {measurement: "histogram"})
+    if all(0 <= float(bound) <= 1 for bound in bounds):
+        return prometheus_series(measurement, tags | {"quantile": field}, {})
+    return prometheus_series(f"{measurement}_bucket", tags | {"le": field}, {})
 
 
 def _head(head: bytes) -> tuple[str, dict[str, str]] | None:
@@ -102,7 +140,15 @@ def _tags(written: bytes) -> dict[str, str] | None:
             tags["realm"] += f",{_text(pair)}"
         else:
             return None
-    return tags
+    return _instance_in(tags) | tags
+
+
+def _instance_in(tags: dict[str, str]) -> dict[str, str]:
+    """Telegraf names its target in `url`, and in `address` too if that name stands for several."""
+    if not (url := _URL.match(tags.get("url", ""))):
+        return {}
+    path = url[3].removesuffix("/").removesuffix("/metrics")
+    return {"instance": f"{tags.get('address', url[1])}{url[2] or ''}{path}"}
 
 
 def _text(hidden: bytes) -> str:

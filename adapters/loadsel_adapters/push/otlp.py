@@ -16,7 +16,7 @@ from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from loadsel.errors import InputError
 from loadsel_adapters.push import Push
 from loadsel_adapters.push.messages import MESSAGES
-from loadsel_adapters.relabel.series import COUNT, SUM, WHOLE, Readings, Series
+from loadsel_adapters.relabel.series import COUNT, STALE, SUM, WHOLE, Readings, Series
 
 _DELTA, _NO_RECORDED_VALUE, _INVALID_ARGUMENT = 1, 1, 3
 
@@ -33,7 +33,7 @@ def parse_metrics(pushes: list[Push]) -> Readings:
                     own = tuple(map(KeyValue.SerializeToString, point.attributes[:]))
                     keys.append((name, shared, own, is_counter, None if part is WHOLE else part))
                     times.append(-(-point.time_unix_nano // 10**6) or push.time)
-                    values.append(math.nan if point.flags & _NO_RECORDED_VALUE else value)
+                    values.append(STALE if point.flags & _NO_RECORDED_VALUE else value)
     return Readings(keys, _series, np.array(times, np.int64), np.array(values, float))
 
 

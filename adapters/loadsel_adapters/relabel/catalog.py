@@ -10,23 +10,32 @@ import pyarrow.compute as pc
 
 from loadsel.arrays import Array, Floats, Ints, Mask, run_starts
 from loadsel.telemetry.series_index import NONE, SymbolTable
-from loadsel_adapters.relabel.routing import Route, Router
-from loadsel_adapters.relabel.series import Keys, Readings, Series
+from loadsel_adapters.relabel.routing import LOAD, Route, Router
+from loadsel_adapters.relabel.series import ANSWERED, UP, Keys, Readings, Series
 
 RECENT = 8  # samples kept of each series: how far one of a sender's queues may lag behind another
 MAX_SERIES = 1_000_000
 _STRIDE = 32  # keys in a column for each that is looked up
-_NAMES = ("origin", "server", "metric", "pool", "zone", "host")
+_NAMES = ("origin", "server", "metric", "pool", "zone", "host", "claim")
 _ROUTE = np.dtype(
     [(field, "i4") for field in _NAMES]
     + [("group", "i8"), ("role", "i1"), ("combine", "i1"), ("is_counter", "?")]
     + [("part", "f8"), ("scale", "f8"), ("least", "f8")]
+    + [("is_up", "?"), ("source", "i8"), ("labels", "i4")]  # for targets, and the parts of sums of demand
 )
 _STATE = np.dtype(
-    [("leader", "i4"), ("members", "i4")] + [(f, "i8") for f in ("used", "born", "newest", "written")]
+    [("leader", "i4"), ("members", "i4")]
+    + [(f, "i8") for f in ("used", "born", "newest", "ended", "written")]
 )
-_UNHEARD = {"born": np.iinfo(np.int64).max, "newest": NONE, "written": 0, "times": NONE, "values": np.nan}
-_DROPPED = (NONE, NONE, NONE, 0, 0, 0, False, np.nan, 1, 0)  # and its metric is the reason
+_UNHEARD = {
+    "born": np.iinfo(np.int64).max,
+    "newest": NONE,
+    "ended": NONE,
+    "written": 0,
+    "times": NONE,
+    "values": np.nan,
+}
+_DROPPED = (NONE, NONE, NONE, NONE, 0, 0, 0, False, np.nan, 1, 0)  # and its metric is the reason
 
 
 class KeyRows(dict[Hashable, int]):
@@ -141,8 +150,14 @@ class Catalog:
 
     def dropped(self) -> Counter[tuple[str, str]]:
         """The number of dropped series, by reason and metric."""
-        pairs = (self[column][self["server"] == NONE].tolist() for column in ("metric", "origin"))
+        is_dropped = (self["server"] == NONE) & ~self["is_up"]
+        pairs = (self[column][is_dropped].tolist() for column in ("metric", "origin"))
         return Counter((self.names[reason], self.names[name]) for reason, name in zip(*pairs, strict=True))
+
+    def load_sources(self) -> Counter[str]:
+        """How many sources report each server's load."""
+        is_load = (self["role"] == LOAD) & (self["leader"] == np.arange(len(self.rows)))
+        return Counter(self.names[server] for server in self["server"][is_load].tolist())
 
     def _number_names(self, names: list[str]) -> None:
         symbols = SymbolTable()
@@ -154,9 +169,17 @@ class Catalog:
         code = self.code
         origin = code("" if isinstance(series, str) else series.alias or series.name)
         if isinstance(route, str):
-            return origin, NONE, code(route), *_DROPPED
-        server, metric, pool, zone, host, group, role, treatment = route
-        return origin, code(server), code(metric), code(pool), code(zone), code(host), group, role, *treatment
+            return origin, NONE, code(route), *_DROPPED, *self._target(series, None)
+        server, metric, pool, zone, host, claim, group, role, source, treatment = route
+        names = map(code, (server, metric, pool, zone, host, claim))
+        return origin, *names, group, role, *treatment, *self._target(series, source)
+
+    def _target(self, series: Series | str, source: int | None) -> tuple[bool, int, int]:
+        if isinstance(series, str):
+            return False, 0, 0
+        if is_up := source is None and series.name in (UP, ANSWERED):
+            source = self._router.source_of(series.labels)
+        return (is_up, 0, 0) if source is None else (is_up, source, len(series.labels))
 
     def _add(self, keys: list[Hashable], routes: Array) -> None:
         first, end = len(self.rows), len(self.rows) + len(keys)

@@ -194,9 +194,10 @@ def _histograms(catalog: Catalog, leaders: Ints, times: Ints, parts: _Parts) -> 
     is_bucket = np.isfinite(bound)
     tails = _tails(parts.point[is_bucket], bound[is_bucket], parts.value[is_bucket], len(times))
     tails *= catalog["scale"][leaders]
+    is_void = means / catalog["scale"][leaders] < catalog["least"][leaders]
     found = []
     for suffix, values in (("mean", means), (f"p{100 * TAIL:g}", tails)):
-        due = np.flatnonzero(~np.isnan(values))
+        due = np.flatnonzero(~np.isnan(values) & ~is_void)
         families, family = np.unique(catalog["metric"][leaders[due]], return_inverse=True)
         metric = np.array([catalog.code(f"{catalog.names[code]}_{suffix}") for code in families], np.int32)
         found.append(Points(leaders[due], metric[family], np.full(len(due), NONE), times[due], values[due]))

@@ -15,9 +15,11 @@ from loadsel.telemetry.validation import CLOCK_SKEW
 from loadsel.times import MINUTE
 from loadsel_adapters.relabel.catalog import RECENT, Catalog
 from loadsel_adapters.relabel.combining import LOOKBACK_INTERVALS, Points, combined
+from loadsel_adapters.relabel.empty_sums import empty_sums
+from loadsel_adapters.relabel.identity import Claims
 from loadsel_adapters.relabel.routing import LOAD, PROXY, Router
 from loadsel_adapters.relabel.rules import MappingSettings
-from loadsel_adapters.relabel.series import SUM, Readings
+from loadsel_adapters.relabel.series import STALE_BITS, SUM, Readings
 
 
 class Audience:
@@ -52,6 +54,10 @@ class Audience:
         return [(catalog.code(guest), NONE, NONE) for guest in guests]
 
 
+def _is_timely(time: Ints, now: int) -> Mask:
+    return (time >= 0) & (time <= now + CLOCK_SKEW)
+
+
 def _since(heard: dict[str, int], before: int) -> dict[str, int]:
     return {name: time for name, time in heard.items() if time >= before}
 
@@ -75,6 +81,7 @@ class Mapping:
         self.settings = settings
         self.router = Router(settings, keep_bookkeeping)
         self.audience = Audience()
+        self.claims = Claims()
         self.lock = threading.Lock()
 
 
@@ -92,11 +99,23 @@ class Mapper:
         with self._mapping.lock, np.errstate(all="ignore"):
             self._dropped = Counter()
             rows, time, value = self.catalog.identify(readings, now), readings.time, readings.value
+            is_up = self.catalog["is_up"].take(rows)
+            answers = np.flatnonzero(is_up & (value == 1)) if is_up.any() else rows[:0]
+            targets, answered = rows[answers], time[answers]
             if (is_dropped := self.catalog["server"].take(rows) == NONE).any():
-                self._count_dropped(rows[is_dropped])
+                self._count_dropped(rows[is_dropped & ~is_up])
                 rows, time, value = rows[~is_dropped], time[~is_dropped], value[~is_dropped]
+            self._name_servers(rows, time, value, now)
             self._mapping.audience.hear(self.catalog, rows, now)
-            batch = self._batch(self._points(rows, time, value, now))
+            found = self._points(rows, time, value, now)
+            if len(targets):
+                sampled = (rows, time) if self._patience == COMPLETE else None
+                found.append(empty := empty_sums(self.catalog, targets, answered, sampled))
+                self.catalog["used"][empty.row] = now
+                self._mapping.audience.hear(self.catalog, empty.row, now)
+            batch = self._batch(
+                Points(*map(np.concatenate, zip(*found, strict=True))) if found[1:] else found[0]
+            )
             self._sweep(now)
             return Mapped(batch, self._dropped)
 
@@ -109,17 +128,39 @@ class Mapper:
             self._swept = now
             self.catalog.expire(now - self._idle)
             self._mapping.audience.expire(now - self._idle)
+            self._mapping.claims.expire(now - self._idle)
+
+    def _name_servers(self, rows: Ints, time: Ints, value: Floats, now: int) -> None:
+        """Give the series that claim an exclusive name the one that their process holds."""
+        catalog, claims = self.catalog, self._mapping.claims
+        if not len(at := np.flatnonzero(catalog["claim"].take(rows) != NONE)):
+            return
+        codes, claim = np.unique(catalog["claim"][rows[at]], return_inverse=True)
+        names = [catalog.names[code] for code in codes.tolist()]
+        is_load = (catalog["role"][rows[at]] == LOAD) & ~np.isnan(value[at]) & _is_timely(time[at], now)
+        first, last = np.full(len(codes), np.iinfo(np.int64).max), np.full(len(codes), NONE)
+        np.minimum.at(first, claim[is_load], time[at[is_load]])
+        np.maximum.at(last, claim[is_load], time[at[is_load]])
+        spans = zip(first.tolist(), last.tolist(), names, strict=True)
+        claims.hear([span for span in spans if span[1] != NONE], now)
+        servers = np.array([catalog.code(claims.server_of(name)) for name in names])
+        if (catalog["server"][rows[at]] != servers[claim]).any():
+            renamed = np.flatnonzero(np.isin(catalog["claim"], codes))
+            catalog["server"][renamed] = servers[np.searchsorted(codes, catalog["claim"][renamed])]
 
     def _count_dropped(self, rows: Ints) -> None:
         for reason, count in zip(*np.unique_counts(self.catalog["metric"][rows]), strict=True):
             self._dropped[self.catalog.names[reason]] += int(count)
 
-    def _points(self, rows: Ints, time: Ints, value: Floats, now: int) -> Points:
+    def _points(self, rows: Ints, time: Ints, value: Floats, now: int) -> list[Points]:
         catalog = self.catalog
         # A sample with an impossible time goes on as it is, for the store's limits to refuse.
-        is_timely = (time >= 0) & (time <= now + CLOCK_SKEW)
+        is_timely = _is_timely(time, now)
+        markers = np.flatnonzero((value.view(np.int64) == STALE_BITS) & is_timely)
+        np.maximum.at(catalog["ended"], rows[markers], time[markers])
         least, part, scale = (catalog[column].take(rows) for column in ("least", "part", "scale"))
-        value = np.where((value >= least) & np.isfinite(value), value, np.nan)
+        # A histogram's `least` is for its mean.
+        value = np.where(((value >= least) | ~np.isnan(part)) & np.isfinite(value), value, np.nan)
         value *= np.where(part > SUM, 1, scale)  # a count is not scaled
         is_gauge = ~catalog["is_counter"].take(rows) & np.isnan(part) & (catalog["zone"].take(rows) == NONE)
         is_plain = ~is_timely | (is_gauge & (catalog["members"].take(catalog["leader"].take(rows)) == 1))
@@ -128,7 +169,7 @@ class Mapper:
         found = [Points(own, catalog["metric"].take(own), np.full(len(own), NONE), time[due], value[due])]
         found += combined(catalog, rows[rest], time[rest], value[rest], self._patience) if len(rest) else []
         catalog.remember(rows[is_timely], time[is_timely], value[is_timely])
-        return Points(*map(np.concatenate, zip(*found, strict=True))) if found[1:] else found[0]
+        return found
 
     def _batch(self, points: Points) -> Batch:
         catalog = self.catalog

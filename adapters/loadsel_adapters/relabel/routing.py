@@ -14,13 +14,10 @@ import pyarrow.compute as pc
 
 from loadsel.settings import DEFAULT_POOL
 from loadsel.telemetry.batch import CAPACITY, FACTS, Batch, make_batch, name_codes
+from loadsel_adapters.relabel.identity import PROCESS_LABELS, claim_of, filled, host_of, identify, reporter_of
 from loadsel_adapters.relabel.rules import MappingSettings, Rule
-from loadsel_adapters.relabel.series import WHOLE, Series
+from loadsel_adapters.relabel.series import ANSWERED, WHOLE, Series
 
-SERVER_LABELS = (
-    *("server_name", "gameserver", "k8s.pod.name", "instance", "service.instance.id"),
-    *("host", "host.name", "hostname", "service.name"),
-)
 SLOTS = "max_players"  # stands in for capacity where none is set
 NO_SERVER = "no label names its server; set server_label"
 _BOOKKEEPING = (
@@ -59,8 +56,10 @@ class Route(NamedTuple):
     pool: str | None
     zone: str | None
     host: str | None
+    claim: str | None  # to the server's name, if that is exclusive
     group: int  # series that share it are parts of one reading
     role: int
+    source: int | None  # of a part of a sum of demand
     treatment: Treatment
 
 
@@ -79,7 +78,9 @@ class _Place(NamedTuple):
     pool: str | None
     zone: str | None
     host: str | None
+    claim: str | None
     load: str
+    queue: str | None
     takes_slots: bool
     is_proxy: bool
     source: int  # series from different sources are replicas, and are never added
@@ -96,6 +97,7 @@ class Router:
         self._is_bookkeeping = matcher(() if keep_bookkeeping else _BOOKKEEPING)
         self._is_proxy = proxy_matcher(settings)
         self._is_replica_label = matcher(settings.replica_label)
+        self._process_labels = list(filter(self._is_replica_label, PROCESS_LABELS))
         self._tracks_hosts = any(rule.host_wide for rule in settings.every_rule)
         self._meanings = lru_cache(4096)(self._find_meanings)
         self._place = lru_cache(16_384)(self._find_place)
@@ -111,7 +113,7 @@ class Router:
                 break
         if rule.drop:
             return "a rule drops it"
-        if not (place := self._place(rule.server, rule.pool, rule.zone, *labels.items())):
+        if not (place := self._place(rule.server, rule.exclusive, rule.pool, rule.zone, *labels.items())):
             return NO_SERVER
         if "quantile" in labels:
             treatment = treatment._replace(combine=Combine.MAX)
@@ -128,21 +130,35 @@ class Router:
         elif metric == place.load:
             role, zone, source = LOAD, place.zone, place.zone_source
         group = hash((source, metric, treatment.combine, rule.name or name))
-        return Route(place.server, metric, place.pool, zone, place.host, group, role, treatment)
+        adds_up = treatment.combine == Combine.SUM and not treatment.is_counter
+        summed = place.source if adds_up and metric in (place.load, place.queue) else None
+        return Route(
+            place.server, metric, place.pool, zone, place.host, place.claim, group, role, summed, treatment
+        )
+
+    def source_of(self, labels: dict[str, str]) -> int | None:
+        """That of the series which have a target's own labels."""
+        place = self._place(None, False, None, None, *labels.items())
+        return place.source if place else None
+
+    def is_demand(self, series: Series | str) -> bool:
+        route = series if isinstance(series, str) else self.route(series)
+        return isinstance(route, Route) and route.source is not None
 
     def counts_up(self, series: Series | str) -> bool:
         route = series if isinstance(series, str) else self.route(series)
         return isinstance(route, Route) and route.treatment.is_counter
 
-    def server_of(self, labels: dict[str, str], template: str | None = None) -> str | None:
-        """The operator's own choice of label comes first, then a `server` label, then the rule's."""
-        choices = (*self._settings.server_label, "server", *([template] if template else []), *SERVER_LABELS)
-        return next((name for choice in choices if (name := _filled(choice, labels))), None)
+    def server_of(self, labels: dict[str, str]) -> str | None:
+        identity = identify(labels, self._settings.server_label, None)
+        return identity.name if identity else None
 
     def _find_meanings(
         self, name: str, is_counter: bool, alias: str, part: float, is_guess: bool
     ) -> list[_Meaning | str]:
         """One for each rule that matches the name, and last the fate of a series that meets none."""
+        if name == ANSWERED:
+            return ["it is bookkeeping"]
         series = Series(name, {}, is_counter, alias, part, is_guess)
         rules = [rule for matches, rule in self._rules if matches(name) or (alias and matches(alias))]
         last: _Meaning | str = self._meaning(series, _PLAIN)
@@ -167,11 +183,18 @@ class Router:
         return _Meaning(rule, metric, Treatment(combine.value, is_counter, part, rule.scale, least))
 
     def _find_place(
-        self, server_from: str | None, pool_from: str | None, zone_from: str | None, *pairs: tuple[str, str]
+        self,
+        server_from: str | None,
+        is_exclusive: bool,
+        pool_from: str | None,
+        zone_from: str | None,
+        *pairs: tuple[str, str],
     ) -> _Place | None:
         labels = dict(pairs)
-        if not (server := self.server_of(labels, server_from)):
+        if not (identity := identify(labels, self._settings.server_label, server_from, is_exclusive)):
             return None
+        server = identity.name
+        reporter = reporter_of(server, labels, self._process_labels) if identity.is_exclusive else ""
         pool = self._pool_of(labels, pool_from)
         own = self._settings.pool(pool or DEFAULT_POOL)
         zone = labels.get(zone_from or self._settings.zone_label) or None
@@ -182,19 +205,21 @@ class Router:
             server,
             pool,
             zone,
-            host=_host_of(labels) if self._tracks_hosts else None,
+            host=host_of(labels) if self._tracks_hosts else None,
+            claim=claim_of(server, reporter) if reporter else None,
             load=own.load,
+            queue=own.queue,
             takes_slots=own.capacity is None and own.load == "players",
             is_proxy=self._fronts_others(server, pool, labels),
-            source=hash((server, pool, *replica)),
-            zone_source=hash((server, pool, *zone_replica)),
+            source=hash((server, pool, reporter, *replica)),
+            zone_source=hash((server, pool, reporter, *zone_replica)),
         )
 
     def _pool_of(self, labels: dict[str, str], template: str | None) -> str | None:
         if self._settings.pool_by:
             parts = [labels.get(label, "") for label in self._settings.pool_by]
             return "/".join(parts) if all(parts) else None
-        return labels.get("pool") or (_filled(template, labels) if template else None)
+        return labels.get("pool") or (filled(template, labels) if template else None)
 
     def _fronts_others(self, server: str, pool: str | None, labels: dict[str, str]) -> bool:
         # A proxy's exporter may also report on the servers behind it, under their names and its own job.
@@ -208,24 +233,6 @@ def matcher(patterns: Iterable[str], flags: int = 0) -> Callable[[str], object]:
 
 def proxy_matcher(settings: MappingSettings) -> Callable[[str], object]:
     return matcher(settings.proxy, re.IGNORECASE)
-
-
-def _filled(template: str, labels: dict[str, str]) -> str | None:
-    """A label's value, or a template with its labels filled in, if they are all there."""
-    if "{" not in template:
-        return labels.get(template) or None
-    parts = re.split(r"\{(.*?)\}", template)
-    parts[1::2] = [labels.get(label, "") for label in parts[1::2]]
-    return "".join(parts) if all(parts[1::2]) else None
-
-
-def _host_of(labels: dict[str, str]) -> str | None:
-    return (
-        labels.get("host")
-        or labels.get("host.name")
-        or re.sub(r":\d+$", "", labels.get("instance", ""))
-        or None
-    )
 
 
 def with_proxies_as_signals(batch: Batch, settings: MappingSettings, pools: Iterable[str] = ()) -> Batch:

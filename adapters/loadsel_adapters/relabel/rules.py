@@ -24,6 +24,7 @@ class Rule(Section):
     least: float | None = None  # lower values mean that there is no reading
     combine: Literal["sum", "mean", "max"] = "sum"
     server: Name | None = None  # a label, or a template such as "{host}:{port}"
+    exclusive: bool = False  # targets that give one name at once are different servers, not copies
     pool: Name | None = None
     zone: Name | None = None
     host_wide: bool = False  # a signal of every server on the machine

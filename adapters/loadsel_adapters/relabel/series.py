@@ -11,6 +11,12 @@ from loadsel.arrays import Floats, Ints
 
 # A histogram's series are told apart by `Series.part`: a bucket's upper bound, or one of these.
 SUM, COUNT, WHOLE = -math.inf, math.inf, math.nan
+# Prometheus's stale marker. Any NaN leaves its sum, but only this one says that the series is gone.
+STALE_BITS = 0x7FF0_0000_0000_0002
+STALE = np.array(STALE_BITS).view(float).item()
+
+UP = "up"  # 1 at each time that a target answered
+ANSWERED = ":up"  # the same, where only the mapping wants it
 
 Keys: TypeAlias = Sequence[Hashable] | pa.BinaryArray
 

@@ -31,8 +31,10 @@ class DryRun:
     sources: list[tuple[str, str]] = field(default_factory=list)  # each with its problem, or ""
     batches: list[Batch] = field(default_factory=list)
     dropped: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    load_sources: Counter[str] = field(default_factory=Counter)  # by server
 
-    def add_dropped(self, mapper: Mapper) -> None:
+    def add_series(self, mapper: Mapper) -> None:
+        self.load_sources += mapper.catalog.load_sources()
         for (reason, metric), series in mapper.catalog.dropped().items():
             self.dropped[reason][metric] += series
 
@@ -59,7 +61,7 @@ async def dry_run(config: Config, wait: int) -> DryRun:
             await asyncio.sleep(wait / SECOND)
         found.sources.append((config.listen, "" if found.batches else "no samples were pushed to it"))
         for mapper in service.sources.mappers.values():
-            found.add_dropped(mapper)
+            found.add_series(mapper)
     await _poll(config, service.sources.mapping, found)
     return found
 
@@ -77,7 +79,7 @@ async def _poll(config: Config, mapping: Mapping, found: DryRun) -> None:
     for poller, mapped in zip(pollers, answers, strict=True):
         found.sources += [(str(target), problem) for target, problem in poller.health.items()]
         found.batches.append(mapped.batch)
-        found.add_dropped(poller.mapper)
+        found.add_series(poller.mapper)
         for reason in mapped.dropped.keys() - found.dropped.keys():
             found.dropped[reason][""] += mapped.dropped[reason]
 
@@ -93,7 +95,7 @@ async def _ask_prometheus(prometheus: Prometheus, found: DryRun) -> None:
             (prometheus.name, "" if mapped.batch.num_rows else f"it has nothing new for {asked}")
         )
         found.batches.append(mapped.batch)
-        found.add_dropped(prometheus.mapper)
+        found.add_series(prometheus.mapper)
 
 
 class DryRunReport:
@@ -112,6 +114,9 @@ class DryRunReport:
         )
         rows = samples.select(["pool", "server", "metric", "value"]).to_pylist()
         has_load = self._show_pools(rows)
+        if copied := [f"{server} ({n})" for server, n in sorted(found.load_sources.items()) if n > 1]:
+            _line(f"Several sources, taken for copies of one server: {listed(copied, self._shown)}")
+            click.echo("  If they are different servers, name them apart or set --server-label.")
         click.echo("Dropped:" if found.dropped else "Dropped: nothing")
         for reason, metrics in found.dropped.items():
             names = sorted(filter(None, metrics))

@@ -2,6 +2,7 @@
 
 import json
 import re
+from urllib.parse import parse_qs
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -14,6 +15,9 @@ from loadsel_daemon.http.requests import SERVICE, explain_refusals, read_body
 from loadsel_daemon.ingest.queue import Receipt
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
+INFLUX_VERSION = "1.8.10"  # the release that has both ways to write
+_INFLUX_HEADERS = {"X-Influxdb-Version": INFLUX_VERSION}
+_MAX_QUERY = 4096  # bytes
 
 routes = web.RouteTableDef()
 
@@ -38,9 +42,13 @@ async def _remote_write(request: web.Request) -> web.StreamResponse:
         if not is_protobuf or version not in (V1, V2):
             raise RefusalError(415, "content_type", f"Content-Type: give {PROTOBUF}, with proto={V1} or {V2}")
         push = await _push(request, version)
-        if refusal := (await _put(request, "remote_write", push)).refusal:
+        mapped, refusal = await _put(request, "remote_write", push)
+        # Several samples may make one reading, so this is exact only where each makes its own.
+        refused = refusal.refused if refusal else 0
+        if not refusal or refused < len(mapped.batch):
+            written.update(Samples=max(push.samples - refused, 0), Histograms=push.histograms)
+        if refusal:
             raise refusal
-        written.update(Samples=push.samples, Histograms=push.histograms)
         return web.Response(status=204)
 
     response = await explain_refusals(request, write)
@@ -76,7 +84,21 @@ async def _write_lines(request: web.Request) -> web.Response:
 
 @routes.get("/ping")
 async def _influx_ping(request: web.Request) -> web.Response:
-    return web.Response(status=204)
+    if request.query.get("verbose", "") in ("", "0", "false"):
+        return web.Response(status=204, headers=_INFLUX_HEADERS)
+    return web.json_response({"version": INFLUX_VERSION}, headers=_INFLUX_HEADERS)
+
+
+@routes.get("/query")
+@routes.post("/query")
+async def _influx_query(request: web.Request) -> web.Response:
+    """Clients create their database before they write. There is only one, so that always succeeds."""
+    form = parse_qs((await read_body(request))[:_MAX_QUERY].decode(errors="replace"))
+    query = request.query.get("q") or form.get("q", [""])[0]
+    if re.match(r"\s*CREATE\s+DATABASE\s", query, re.IGNORECASE):
+        return web.json_response({"results": [{"statement_id": 0}]}, headers=_INFLUX_HEADERS)
+    problem = "q: loadsel takes only CREATE DATABASE; read history from /v1/history"
+    return web.json_response({"error": problem}, status=400, headers=_INFLUX_HEADERS)
 
 
 @routes.post("/v1/metrics")
