@@ -28,6 +28,7 @@ from loadsel.telemetry.blocks import Block
 from loadsel.telemetry.export import held_blocks
 from loadsel.telemetry.metric_names import LOAD, peak_of
 from loadsel.telemetry.rows import Rows, as_batch
+from loadsel.telemetry.spacing import StepCheck
 from loadsel.telemetry.store import LOOKAHEAD, TelemetryStore, Usage
 from loadsel.telemetry.validation import Violation, check_metrics, validate
 from loadsel.times import HOUR, SECOND, format_time, time_of
@@ -48,6 +49,8 @@ class Advisor:
     """
 
     def __init__(self, settings: Settings | None = None, /, **values: Any) -> None:
+        if not isinstance(settings, Settings | None):
+            raise InputError("settings: give them as keywords, as in Advisor(capacity=200)")
         if settings is None or values:
             settings = Settings.checked((settings.given() if settings else {}) | values)
         self.settings = settings
@@ -71,12 +74,14 @@ class Advisor:
         self._backfilled: int | None = None  # the first step of a backfill that no model has been fitted on
         self._redo: int | None = None  # a step to forecast from again
         self._metrics: set[str] = set()  # all that were observed
+        self._step_check = StepCheck(settings)
         self._advised_at = 0
 
     def observe(self, rows: Rows) -> None:
         """Take in trace rows: an Arrow table, a pandas or Polars frame, or a list of dicts."""
         batch = as_batch(rows, self.settings)
         self._metrics.update(batch["metric"].dictionary.to_pylist())
+        self._step_check.observe(batch)
         self.ingest(batch)
 
     def advise(self, now: datetime | None = None) -> Snapshot:

@@ -11,11 +11,8 @@ from loadsel.arrays import run_starts
 from loadsel.errors import InputError
 from loadsel.settings import DEFAULT_POOL, Settings
 from loadsel.telemetry.batch import SCHEMA, Batch, as_names, name_codes, trimmed
-from loadsel.times import DAY, HOUR, MINUTE, format_duration
-
-SPARSE = 1.5  # steps between readings, from which too few forecasts can be checked to learn from
-JITTER = 0.1  # the share by which readings may come later than a step that suits them
-ROUND_STEPS = (*(n * MINUTE for n in (1, 2, 5, 10, 15, 20, 30)), *(n * HOUR for n in (1, 2, 3, 4, 6, 8, 12)))
+from loadsel.telemetry.spacing import SPARSE, spacings, sparse_notes, step_for
+from loadsel.times import format_duration
 
 
 def with_step_for(trace: Batch, settings: Settings) -> tuple[Settings, list[str]]:
@@ -27,32 +24,7 @@ def with_step_for(trace: Batch, settings: Settings) -> tuple[Settings, list[str]
         with suppress(InputError):  # a given horizon, say, that does not fit such a step
             settings = settings.changed(step=step)
             notes.append(f"The step is {step}, to suit the readings. Give `loadsel run` the same --step.")
-    if apart and apart[pool := max(apart, key=apart.__getitem__)] >= SPARSE * settings.step:
-        notes.append(
-            f"Readings in pool {pool!r} are {format_duration(apart[pool])} apart, but the step is "
-            f'{format_duration(settings.step)}, so its size may never leave "learning". '
-            f"Give --step {format_duration(step_for(apart[pool]))}, and horizons that are multiples of it."
-        )
-    return settings, notes
-
-
-def spacings(trace: Batch, settings: Settings) -> dict[str, int]:
-    """The median time between a server's readings of load, for each pool where some server has two."""
-    loads = pa.array([pool.load for pool in settings.every_pool])
-    rows = trace.select(["server", "time", "pool"]).filter(pc.is_in(trace["metric"], loads))
-    servers, times = name_codes(rows["server"]), np.asarray(rows["time"])
-    order = np.lexsort((times, servers))
-    gaps = np.diff(times[order])
-    follows = (np.diff(servers[order]) == 0) & (gaps > 0)
-    gaps, pools = gaps[follows], name_codes(rows["pool"])[order[1:][follows]]
-    codes, starts, counts = np.unique(np.sort(pools), return_index=True, return_counts=True)
-    medians = gaps[np.lexsort((gaps, pools))[starts + (counts - 1) // 2]]
-    names = [*rows["pool"].dictionary.to_pylist(), DEFAULT_POOL]  # the code of no pool is -1
-    return {names[code]: int(median) for code, median in zip(codes, medians, strict=True)}
-
-
-def step_for(spacing: int) -> int:
-    return next((step for step in ROUND_STEPS if step * (1 + JITTER) >= spacing), DAY)
+    return settings, notes + sparse_notes(apart, settings.step, "--step {}")
 
 
 def pool_traces(trace: Batch, settings: Settings) -> Iterator[tuple[str, Batch]]:

@@ -1,8 +1,10 @@
 """Trace rows, one for each server and time, as a sample batch."""
 
 import json
-from collections.abc import Iterable, Mapping
-from datetime import datetime
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from datetime import date, datetime, timedelta
+from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -26,16 +28,19 @@ from loadsel.telemetry.batch import (
     name_codes,
 )
 from loadsel.telemetry.metric_names import is_derived
-from loadsel.times import SECOND
+from loadsel.times import DAY, SECOND
 
 TIMESTAMP, SERVER, POOL, ZONE = "timestamp", "server", "pool", "zone"
 UTC_TIME = pa.timestamp("ms", "UTC")
 _FLOAT = pa.float64()
 _LAST_SECOND = 10**11  # the year 5138: anything larger is in a finer unit
+_END_OF_1970 = 365 * DAY  # where a time lands that was read in too fine a unit
+_TIME_ADVICE = "give Unix seconds, or RFC 3339 as in 2026-03-01T18:00:00Z"
 
 FLAT_ROWS = "a row is one flat object of names, numbers and text"
 
 Columns = dict[str, pa.ChunkedArray]
+_Reader = Callable[[list[Any]], pa.Array]
 Rows: TypeAlias = Any  # a list of dicts, or whatever Arrow can make a table of
 
 
@@ -51,7 +56,16 @@ def as_batch(rows: Rows, settings: Settings) -> Batch:
     if name := next(filter(is_derived, table.column_names), None):
         raise InputError(f"{name:.60}: names that begin with a colon are loadsel's own; rename it")
     unnamed_index = [name for name in table.column_names if name.startswith("__index_level_")]
-    return batch_from_rows(table.drop_columns(unnamed_index), settings) if len(table) else empty_batch()
+    batch = batch_from_rows(table.drop_columns(unnamed_index), settings) if len(table) else empty_batch()
+    _check_time_unit(np.asarray(batch["time"]))
+    return batch
+
+
+def _check_time_unit(times: Ints) -> None:
+    """With no clock to compare them with, only the year gives a wrong unit away."""
+    if (is_wrong := (times < _END_OF_1970) | (times >= _LAST_SECOND * SECOND)).any():
+        year = np.datetime64(int(times[is_wrong.argmax()]), "ms").astype("datetime64[Y]")
+        raise InputError(f"{TIMESTAMP}: a time is in the year {year}, so its unit is wrong; {_TIME_ADVICE}")
 
 
 def table_from_dicts(rows: Iterable[Mapping[str, Any]]) -> pa.Table:
@@ -70,9 +84,7 @@ def table_from_dicts(rows: Iterable[Mapping[str, Any]]) -> pa.Table:
     for name, (places, values) in cells.items():
         columns[name] = _column(name, values)
         if len(places) < count:
-            positions = np.full(count, -1)
-            positions[places] = np.arange(len(places))
-            columns[name] = columns[name].take(pa.array(positions, mask=positions < 0))
+            columns[name] = _spread(columns[name], places, count)
     return pa.table(columns)
 
 
@@ -81,20 +93,67 @@ def _column(name: str, values: list[Any]) -> pa.Array:
     if kinds & {list, dict}:
         raise LimitError("nesting", f"{name:.60}: give a number or text, not a list or object; {FLAT_ROWS}")
     if name in (SERVER, POOL, ZONE):
-        return pa.array([v if isinstance(v, str) else json.dumps(v, default=int) for v in values])
-    others = {kind for kind in kinds if issubclass(kind, str | datetime)}
-    if others == kinds and len({issubclass(kind, str) for kind in kinds}) == 1:
-        return pa.array(values)
-    if not others:
-        return pa.array(np.array(values, np.float64))
-    if name != TIMESTAMP:
-        other = next(value for value in values if type(value) in others)
+        return pa.array([v if isinstance(v, str) else _as_name(v) for v in values], pa.string())
+    if kinds <= {int, float, bool}:
+        return _numbers(values)
+    readers = {kind: _reader_of(kind) for kind in kinds}
+    places: defaultdict[_Reader, list[int]] = defaultdict(list)
+    for place, value in enumerate(values):
+        if not _is_missing(value):
+            places[readers[type(value)]].append(place)
+    parts = [read([values[place] for place in own]) for read, own in places.items()]
+    if name == TIMESTAMP:
+        parts = [pa.array(row_times(part), UTC_TIME) for part in parts]
+    elif len(parts) > 1:
+        other = next(values[own[0]] for read, own in places.items() if read is not _numbers)
         raise InputError(f"{name:.60}: give a number in every row, not {other!r:.60}")
-    times = np.empty(len(values), np.int64)
-    for kind in kinds:
-        rows = [row for row, value in enumerate(values) if type(value) is kind]
-        times[rows] = row_times(_column(name, [values[row] for row in rows]))
-    return pa.array(times, UTC_TIME)
+    return _spread(pa.concat_arrays(parts or [pa.nulls(0)]), list(chain(*places.values())), len(values))
+
+
+def _spread(cells: pa.Array, places: list[int], length: int) -> pa.Array:
+    """A column with these cells at these places, and null elsewhere."""
+    positions = np.full(length, -1)
+    positions[places] = np.arange(len(places))
+    return cells.take(pa.array(positions, mask=positions < 0))
+
+
+def _is_missing(value: Any) -> bool:
+    """NaN and NaT differ from themselves, and pandas' NA will not say."""
+    try:
+        return bool(value != value)
+    except TypeError:
+        return True
+
+
+def _as_name(value: Any) -> str | None:
+    return None if _is_missing(value) else json.dumps(value, default=int)
+
+
+def _reader_of(kind: type) -> _Reader:
+    """numpy would take its own times and durations for numbers, in whatever unit they have."""
+    if issubclass(kind, str):
+        return pa.array  # type: ignore[no-any-return]
+    if issubclass(kind, datetime):
+        return _datetimes
+    if issubclass(kind, date | np.datetime64):
+        return _dates
+    return _durations if issubclass(kind, timedelta | np.timedelta64) else _numbers
+
+
+def _numbers(values: list[Any]) -> pa.Array:
+    return pa.array(np.array(values, np.float64))
+
+
+def _datetimes(values: list[Any]) -> pa.Array:
+    return pa.array(values, pa.timestamp("us", "UTC"))
+
+
+def _dates(values: list[Any]) -> pa.Array:
+    return pa.array(np.array(values, "datetime64[us]"))
+
+
+def _durations(values: list[Any]) -> pa.Array:
+    return pa.array(np.array(values, "timedelta64[us]"))
 
 
 def batch_from_rows(rows: pa.Table, settings: Settings, now: Ints | int | None = None) -> Batch:
@@ -138,10 +197,9 @@ def batch_from_rows(rows: pa.Table, settings: Settings, now: Ints | int | None =
 
 def row_times(column: pa.Array | pa.ChunkedArray, now: Ints | int | None = None) -> Ints:
     """The time of each row, from timestamps, Unix seconds or RFC 3339 text."""
-    advice = "give Unix seconds, or RFC 3339 as in 2026-03-01T18:00:00Z"
     if column.null_count:
         if now is None:
-            raise InputError(f"{TIMESTAMP}: every row needs one; {advice}")
+            raise InputError(f"{TIMESTAMP}: every row needs one; {_TIME_ADVICE}")
         times = np.full(len(column), now)
         if column.null_count < len(column):
             times[np.asarray(column.is_valid())] = row_times(column.drop_null())
@@ -149,14 +207,20 @@ def row_times(column: pa.Array | pa.ChunkedArray, now: Ints | int | None = None)
     if _is_number(column.type):
         seconds = np.asarray(column).astype(np.float64)
         if not (is_sane := np.abs(seconds) < _LAST_SECOND).all():
-            raise InputError(f"{TIMESTAMP}: {seconds[is_sane.argmin()]:.15g} is not in seconds; {advice}")
+            raise InputError(
+                f"{TIMESTAMP}: {seconds[is_sane.argmin()]:.15g} is not in seconds; {_TIME_ADVICE}"
+            )
         return np.asarray(np.rint(seconds * SECOND), np.int64)
     try:
+        if pa.types.is_dictionary(column.type) or pa.types.is_string_view(column.type):
+            return row_times(_decoded(column))
         if not pa.types.is_timestamp(column.type):
             column = column.cast(pa.timestamp("ns", "UTC"))
+        # Rounding is done in local time, in which an hour of each autumn comes twice.
+        column = column.cast(pa.timestamp(column.type.unit, "UTC"))
         return np.asarray(pc.ceil_temporal(column, unit="millisecond").cast(UTC_TIME).cast(pa.int64()))
     except pa.ArrowException:
-        raise InputError(f"{TIMESTAMP}: some values are not times; {advice}") from None
+        raise InputError(f"{TIMESTAMP}: some values are not times; {_TIME_ADVICE}") from None
 
 
 def _is_number(kind: pa.DataType) -> bool:
@@ -167,10 +231,13 @@ def _label(columns: Columns, name: str) -> pa.DictionaryArray | None:
     """A column as names, with null for empty cells."""
     if name not in columns:
         return None
+    column = columns[name]
+    if pa.types.is_floating(column.type):
+        column = pc.if_else(pc.is_nan(column), None, column)
     try:
-        text = as_type(_decoded(columns[name]), pa.string())
+        text = as_type(_decoded(column), pa.string())
     except pa.ArrowException:
-        raise InputError(f"{name}: give text, not {columns[name].type}") from None
+        raise InputError(f"{name}: give text, not {column.type}") from None
     names = as_names(text, len(text))
     if "" in names.dictionary.to_pylist():
         return as_names(pc.if_else(pc.equal(text, ""), None, text), len(text))
@@ -178,9 +245,11 @@ def _label(columns: Columns, name: str) -> pa.DictionaryArray | None:
 
 
 def _decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Arrow cannot cast a dictionary of string views, as Polars gives, straight to text."""
+    """Without dictionary or string views. Polars gives those, and Arrow can cast them to little else."""
     is_coded = pa.types.is_dictionary(column.type)
-    return column.cast(pa.dictionary(column.type.index_type, pa.string())) if is_coded else column
+    kind = column.type.value_type if is_coded else column.type
+    kind = pa.string() if pa.types.is_string_view(kind) else kind
+    return (column.cast(pa.dictionary(column.type.index_type, kind)) if is_coded else column).cast(kind)
 
 
 def _pools(columns: Columns, pool_by: tuple[str, ...]) -> pa.DictionaryArray | None:
@@ -214,7 +283,8 @@ def _check_one_pool_each(server: pa.DictionaryArray, pool: pa.DictionaryArray, t
 
 def _metrics(columns: Columns, settings: Settings) -> Columns:
     labels = {TIMESTAMP, SERVER, POOL, ZONE, STATE, *settings.pool_by}
-    numbers = {CAPACITY, *settings.counter} | {n for p in settings.every_pool for n in (p.load, p.queue)}
+    named = (name for pool in settings.every_pool for name in (pool.load, pool.queue, *pool.limits))
+    numbers = {CAPACITY, *settings.counter, *named}
     metrics = {}
     for name, column in columns.items():
         if name in labels:
