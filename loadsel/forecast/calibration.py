@@ -11,6 +11,11 @@ FORECAST_METHODS = ("model", "last_value", "yesterday")
 MIN_STEPS = 12  # of evidence, before a baseline may take over
 TAKEOVER_RATIO = 0.98  # a baseline must be clearly better, or the two would take turns by chance
 
+FLEET_RATE, FLEET_RANGE = 0.02, (-0.15, 1.5)
+OWN_RATE, OWN_FADING, OWN_RANGE = 0.01, 0.999, (-0.4, 1.5)
+SHIFT_RATE, SHIFT_FADING = 0.002, 0.99
+MAX_SURPRISE = 1.5  # when a whole fleet misses at once, that is one event and not many
+
 
 @dataclass(frozen=True)
 class Accuracy:
@@ -22,6 +27,8 @@ class Accuracy:
 
 
 class Scorecard:
+    """Running errors of the model and its baselines, which decide the one that is served."""
+
     def __init__(self, horizons: int, memory: int) -> None:
         """Older results fade over `memory` steps."""
         self._fading = np.array([1 - 1 / memory, 1 - 8 / memory])[:, None, None]
@@ -72,12 +79,6 @@ class Scorecard:
             name: error / readings for name, error in zip((*FORECAST_METHODS, "served"), errors, strict=True)
         }
         return Accuracy(named, covered / readings, [FORECAST_METHODS[method] for method in self.best()])
-
-
-FLEET_RATE, FLEET_RANGE = 0.02, (-0.15, 1.5)
-OWN_RATE, OWN_FADING, OWN_RANGE = 0.01, 0.999, (-0.4, 1.5)
-SHIFT_RATE, SHIFT_FADING = 0.002, 0.99
-MAX_SURPRISE = 1.5  # when a whole fleet misses at once, that is one event and not many
 
 
 class Calibration:

@@ -28,6 +28,8 @@ class Examples(NamedTuple):
 
 @dataclass(frozen=True)
 class Network:
+    """A multilayer perceptron's weights. Training gives a new one."""
+
     layers: list[Floats]  # each holds a row of biases, then a row of weights for each input
 
     @classmethod

@@ -47,7 +47,7 @@ class ForecastStream:
         self.scorecard = Scorecard(len(horizons), memory=max(96, min(1440, DAY // reader.clock.step)))
         self.newest = -1  # the latest origin so far
         self._calibration = Calibration(len(horizons))
-        # Each horizon has a ring of the forecasts still to be judged, with room for late samples, and all
+        # Each horizon has a ring of the forecasts still to be scored, with room for late samples, and all
         # rings share one array. An entry holds the medians of METHODS, then the median and bound served.
         self._ring_sizes = horizons + STALE_STEPS
         self._pending: Floats = np.empty((0, self._ring_sizes.sum(), len(FORECAST_METHODS) + 2), np.float32)
@@ -55,7 +55,7 @@ class ForecastStream:
         self._scored_until: Ints = np.empty(0, np.int64)
 
     def issue(self, origin: int, raw: RawPredictions) -> Forecast:
-        """Judge the forecasts that fall due at this step, then calibrate the new ones."""
+        """Score the forecasts that fall due at this step, then calibrate the new ones."""
         slots, step = raw.slots, self.reader.clock.step
         if len(slots) and slots[-1] >= len(self._pending):
             self._reserve(int(slots[-1] * 1.1) + 1)

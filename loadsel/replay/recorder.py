@@ -32,6 +32,8 @@ class Replay:
 
 
 class Recorder:
+    """Takes a replay's steps a period at a time, and gives its tables at the end."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._rows: dict[str, list[tuple[object, ...]]] = defaultdict(list)

@@ -12,17 +12,20 @@ from loadsel.validation.comparison import LEAKY
 from loadsel.validation.design import TITLES
 from loadsel.validation.papers import NINE_GENES, SCALINGS
 
+WIDTH, LINE = 520, 18
+CLASS_COLOURS = ("#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#999999")
+
 
 def render_validation(results: dict[str, Any]) -> str:
     titles = {**TITLES, LEAKY: "F-test, outside the folds"}
     points = [
         Point(titles[row["method"]], row["stability"], row["balanced_accuracy"]) for row in results["methods"]
     ]
-    control = [Span(titles[row["method"]], **row["above_chance"]) for row in results["control"]]
-    changes: dict[str, list[Span]] = {}
+    control = [Interval(titles[row["method"]], **row["above_chance"]) for row in results["control"]]
+    changes: dict[str, list[Interval]] = {}
     for row in results["ablation"]:
         if row["loss_change"]:
-            changes.setdefault(row["domain"], []).append(Span(row["arm"], **row["loss_change"]))
+            changes.setdefault(row["domain"], []).append(Interval(row["arm"], **row["loss_change"]))
     return render_page(
         "validation.html",
         "Validation of the feature selectors",
@@ -33,14 +36,10 @@ def render_validation(results: dict[str, Any]) -> str:
         trade_off=scatter_plot(points, "Stability", "Balanced accuracy"),
         control_plot=interval_plot(control, "Balanced accuracy above chance"),
         ablation_plots=[
-            interval_plot(spans, f"Change of loss on {domain}") for domain, spans in changes.items()
+            interval_plot(intervals, f"Change of loss on {domain}") for domain, intervals in changes.items()
         ],
         consensus_plot=consensus_plot,
     )
-
-
-WIDTH, LINE = 520, 18
-CLASS_COLOURS = ("#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#999999")
 
 
 class Point(NamedTuple):
@@ -49,7 +48,7 @@ class Point(NamedTuple):
     y: float
 
 
-class Span(NamedTuple):
+class Interval(NamedTuple):
     label: str
     mean: float
     low: float
@@ -96,16 +95,19 @@ def scatter_plot(points: Sequence[Point], x_title: str, y_title: str) -> Markup:
     return _svg(shapes, WIDTH, bottom + 36, f"{y_title} against {x_title}")
 
 
-def interval_plot(spans: Sequence[Span], title: str) -> Markup:
-    if not spans:
+def interval_plot(intervals: Sequence[Interval], title: str) -> Markup:
+    if not intervals:
         return Markup()
-    bottom = LINE * (len(spans) + 1)
-    x = _Axis([0, *(end for span in spans for end in (span.low, span.high))], 185, WIDTH - 24)
+    bottom = LINE * (len(intervals) + 1)
+    x = _Axis([0, *(end for interval in intervals for end in (interval.low, interval.high))], 185, WIDTH - 24)
     shapes = [*x.across(title, bottom), _line(x(0), 4, x(0), bottom, "line limit")]
-    for place, span in enumerate(spans, 1):
+    for place, interval in enumerate(intervals, 1):
         level = LINE * place
-        shapes.append(_text(175, level + 4, span.label, "end"))
-        shapes += [_line(x(span.low), level, x(span.high), level, "line forecast"), _dot(x(span.mean), level)]
+        shapes.append(_text(175, level + 4, interval.label, "end"))
+        shapes += [
+            _line(x(interval.low), level, x(interval.high), level, "line forecast"),
+            _dot(x(interval.mean), level),
+        ]
     return _svg(shapes, WIDTH, bottom + 36, title)
 
 

@@ -4,6 +4,8 @@ import numpy as np
 
 from loadsel.arrays import Floats, Ints, Mask
 
+TRAINING_SHARE = 0.8
+
 
 def varying(x: Floats) -> Mask:
     return np.asarray((x != x[0]).any(axis=0))
@@ -34,9 +36,6 @@ def followed_by_the_rest(chosen: Ints, scores: Floats) -> Ints:
     """An order of all columns: the chosen ones, then the others by score."""
     rest = best_first(scores)
     return np.concatenate([chosen, rest[~np.isin(rest, chosen)]])
-
-
-TRAINING_SHARE = 0.8
 
 
 def resampled(groups: Ints, random: np.random.Generator) -> tuple[Ints, Ints]:

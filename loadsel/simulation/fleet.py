@@ -16,6 +16,15 @@ _EPOCH_WEEKDAY = 3  # 1970 began on a Thursday
 MOOD_MEMORY, MOOD_SPREAD = 8 * HOUR, 0.1
 RAID_EVERY, RAID_FADES = 18 * HOUR, 15 * MINUTE
 
+REGIONS = {"eu": HOUR, "us": -5 * HOUR, "asia": 8 * HOUR}  # and their offsets from UTC
+ZONES = ("capital", "forest", "coast", "mines", "lair")
+ROAMING = np.array([0.32, 0.24, 0.2, 0.19, 0.05])  # where players go, by zone
+HUNTING = np.array([0.12, 0.08, 0.06, 0.06, 0.68])  # and where they go while the boss is up
+
+LAUNCHER, PATIENCE, TRAVEL = 8 * MINUTE, 15 * MINUTE, 8 * MINUTE  # mean times
+BOSS_EVERY, BOSS_LASTS = 3 * HOUR, 30 * MINUTE
+RESTART_AT, DOWNTIME, CRASH_EVERY = 5 * HOUR, 8 * MINUTE, 20 * DAY
+
 
 class Interest:
     """Each server's pull on players, as a multiple of its usual evening peak."""
@@ -37,16 +46,6 @@ class Interest:
         hour_of_week = (now + self._utc_offsets + _EPOCH_WEEKDAY * DAY) / HOUR
         habit = np.interp(hour_of_week, np.arange(len(_WEEK)), _WEEK, period=len(_WEEK))
         return np.asarray((habit * np.exp(self._mood))[self._region] * (1 + self._raid))
-
-
-REGIONS = {"eu": HOUR, "us": -5 * HOUR, "asia": 8 * HOUR}  # and their offsets from UTC
-ZONES = ("capital", "forest", "coast", "mines", "lair")
-ROAMING = np.array([0.32, 0.24, 0.2, 0.19, 0.05])  # where players go, by zone
-HUNTING = np.array([0.12, 0.08, 0.06, 0.06, 0.68])  # and where they go while the boss is up
-
-LAUNCHER, PATIENCE, TRAVEL = 8 * MINUTE, 15 * MINUTE, 8 * MINUTE  # mean times
-BOSS_EVERY, BOSS_LASTS = 3 * HOUR, 30 * MINUTE
-RESTART_AT, DOWNTIME, CRASH_EVERY = 5 * HOUR, 8 * MINUTE, 20 * DAY
 
 
 class SimulatedFleet:

@@ -11,6 +11,9 @@ from loadsel.telemetry.metric_names import LAST, LOAD, PHASE, peak_of
 from loadsel.telemetry.open_samples import NO_ZONE, Samples
 from loadsel.times import SECOND, step_of
 
+BUSIEST_ZONE = "busiest_zone"
+CROWDING = "crowding"  # how many players share a zone with the average player
+
 
 def counters_to_rates(samples: Samples, previous: Samples) -> tuple[Samples, Samples]:
     """Replace each counter sample by its rise per second since the sample before it.
@@ -33,10 +36,6 @@ def counters_to_rates(samples: Samples, previous: Samples) -> tuple[Samples, Sam
     rates = counters.rows(usable)._replace(value=rise[usable] / seconds)
     newest = counters.rows(run_ends(starts, counters.size))
     return Samples.joined([samples.rows(~is_counter), rates]), newest
-
-
-BUSIEST_ZONE = "busiest_zone"
-CROWDING = "crowding"  # how many players share a zone with the average player
 
 
 def merge_zones(samples: Samples, load: int, busiest: int, crowding: int) -> Samples:

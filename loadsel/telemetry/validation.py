@@ -20,7 +20,7 @@ from loadsel.times import MINUTE, format_duration
 
 MAX_BODY = 64 << 20
 MAX_CELLS = 1 << 24  # rows times columns, in one body
-MAX_NAME_BYTES = 256  # bytes
+MAX_NAME_BYTES = 256
 MAX_SERVERS, MAX_POOLS, MAX_METRICS, MAX_ZONES = 100_000, 5_000, 2_000, 200_000
 CLOCK_SKEW = 10 * MINUTE
 

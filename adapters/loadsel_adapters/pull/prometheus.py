@@ -30,6 +30,8 @@ log = logging.getLogger("loadsel")
 
 
 class Prometheus:
+    """Asks one server for the configured queries over a span of time, and maps what they give."""
+
     def __init__(
         self, settings: PrometheusSettings, mapping: Mapping, session: aiohttp.ClientSession
     ) -> None:

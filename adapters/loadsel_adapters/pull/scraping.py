@@ -29,6 +29,8 @@ _HEADERS = {
     "X-Prometheus-Scrape-Timeout-Seconds": str(TIMEOUT),
 }
 
+log = logging.getLogger("loadsel")
+
 
 class _Seen(NamedTuple):
     prefix: bytes  # tells this target's keys from others'
@@ -36,6 +38,8 @@ class _Seen(NamedTuple):
 
 
 class Scraper(Poller[bytes]):
+    """Polls each target's page, and ends the series that have left it since the last."""
+
     def __init__(
         self,
         settings: SourceSettings,
@@ -98,9 +102,6 @@ class Scraper(Poller[bytes]):
             return keys[:0]
         self._seen[target] = _Seen(seen.prefix, pa.concat_arrays([keys]))  # a copy: a slice holds all pages
         return seen.keys.filter(pc.invert(pc.is_in(seen.keys, keys))) if len(seen.keys) else keys[:0]
-
-
-log = logging.getLogger("loadsel")
 
 
 class TargetFiles:

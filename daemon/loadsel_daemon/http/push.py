@@ -17,7 +17,7 @@ from loadsel_daemon.ingest.queue import Receipt
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
 INFLUX_VERSION = "1.8.10"  # the release that has both ways to write
 _INFLUX_HEADERS = {"X-Influxdb-Version": INFLUX_VERSION}
-_MAX_QUERY = 4096  # bytes
+_MAX_QUERY_BYTES = 4096
 
 routes = web.RouteTableDef()
 
@@ -93,7 +93,7 @@ async def _influx_ping(request: web.Request) -> web.Response:
 @routes.post("/query")
 async def _influx_query(request: web.Request) -> web.Response:
     """Clients create their database before they write. There is only one, so that always succeeds."""
-    form = parse_qs((await read_body(request))[:_MAX_QUERY].decode(errors="replace"))
+    form = parse_qs((await read_body(request))[:_MAX_QUERY_BYTES].decode(errors="replace"))
     query = request.query.get("q") or form.get("q", [""])[0]
     if re.match(r"\s*CREATE\s+DATABASE\s", query, re.IGNORECASE):
         return web.json_response({"results": [{"statement_id": 0}]}, headers=_INFLUX_HEADERS)

@@ -1,4 +1,4 @@
-"""Each series' own short rhythm: the period of its events or jobs, and how one change follows others."""
+"""Each series' own short pattern: the period of its events or jobs, and how one change follows others."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ SEARCHED = 1536  # steps of history
 MIN_PERIOD, MAX_PERIOD = 3, 168  # steps
 ORDER = 40  # of the autoregression
 MAX_HORIZON = 24  # steps; beyond them an autoregression has nothing more to say
-EPOCH = 128  # a rhythm is found from the history before its epoch, and holds throughout it
+EPOCH = 128  # periods and coefficients are fitted on the history before an epoch, and hold throughout it
 
 _REMEMBERED = 1 << 16
 _STRIDE = 25_033  # between epochs: by the golden ratio, so that nearby ones do not share places
@@ -35,7 +35,7 @@ class Autoregression(NamedTuple):
 
 
 class AutoregressionCache:
-    """Remembers the rhythms that it has found, since finding one costs more than a forecast."""
+    """Remembers what it has fitted, since a fit costs more than a forecast."""
 
     def __init__(self) -> None:
         self._keys = np.full(_REMEMBERED, -1)

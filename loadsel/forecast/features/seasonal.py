@@ -15,6 +15,10 @@ BACK = np.array([0, 1, 2, 3, 4, 6, 9, 13, 19])  # steps before the origin at whi
 RISES = [1, 3, 6]  # positions in BACK
 NARROW, WIDE = np.array([0, -1, 1]), np.array([0, -1, 1, -2, 2, -4, 4])  # steps around a target
 
+CYCLES = np.arange(1, 8)[:, None]
+WEEKS = 7 * CYCLES[:3]
+FORTNIGHT = np.array([1, 2, 3, 5, 6, 8, 9, 10, 11, 12, 13])[:, None]
+
 
 class Profile(NamedTuple):
     """The typical cycle, relative to its mean over `BACK`."""
@@ -88,11 +92,6 @@ def _bridged(read: ReadCells, slots: Ints, steps: Ints, origins: Ints) -> Floats
             axis=0
         )
     return cells
-
-
-CYCLES = np.arange(1, 8)[:, None]
-WEEKS = 7 * CYCLES[:3]
-FORTNIGHT = np.array([1, 2, 3, 5, 6, 8, 9, 10, 11, 12, 13])[:, None]
 
 
 def seasons(window: Window) -> FeatureGroups:

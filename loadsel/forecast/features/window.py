@@ -47,7 +47,7 @@ class Window:
 
 
 def _holds_whole_numbers(lately: Floats, cells: Floats) -> Mask:
-    """Zeros say nothing either way, so an idle series is judged by the rest of its past."""
+    """Zeros say nothing either way, so for an idle series the rest of its past decides."""
     whole = (lately == np.rint(lately)).all(axis=0)
     idle = np.flatnonzero(~lately.any(axis=0))
     earlier = cells[idle]

@@ -14,6 +14,9 @@ SHORTLIST_SHARE, SHORTLIST_SURPLUS, MIN_SHORTLIST = 1 / 16, 4, 48
 SQUASH = 2  # standard deviations
 MIN_SPREAD = 0.5  # added to a variance within classes, which few samples estimate poorly
 
+FORGONE_GAIN = 0.01  # the share of the best size's gain that a smaller size may give up
+STRETCHES = 50  # of time, taken as independent of each other
+
 
 def search(
     x: Floats,
@@ -102,10 +105,6 @@ def _shares(weights: Floats) -> Floats:
     """Each feature's share of ||w||^2, summed over the classifiers so that each class has the same say."""
     squares = weights**2
     return np.asarray((squares / (squares.sum(axis=1, keepdims=True) + 1e-30)).sum(axis=0))
-
-
-FORGONE_GAIN = 0.01  # the share of the best size's gain that a smaller size may give up
-STRETCHES = 50  # of time, taken as independent of each other
 
 
 def candidate_sizes(count: int) -> list[int]:
