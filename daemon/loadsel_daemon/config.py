@@ -12,7 +12,6 @@ from loadsel.errors import InputError
 from loadsel.settings import Section
 from loadsel_adapters.files.settings import FileSettings
 from loadsel_adapters.pull.settings import SourceSettings
-from loadsel_adapters.relabel.rules import load_preset
 
 
 class ServerSettings(Section):
@@ -90,11 +89,7 @@ def load_config(options: dict[str, Any], defaults: dict[str, Any] | None = None)
     given = {name: value for name, value in options.items() if value is not None and value != ()}
     from_file = _read_toml(given.pop("config")) if "config" in given else {}
     config = Config.checked((defaults or {}) | from_file | given)
-    presets = {
-        name: value for preset in config.preset for name, value in load_preset(preset).settings.items()
-    }
-    # A preset's settings suit its own load, and so go with it.
-    if presets and ("load" not in config.model_fields_set or config.load == presets.get("load")):
+    if presets := config.preset_settings():
         return Config.checked((defaults or {}) | presets | from_file | given)
     return config
 

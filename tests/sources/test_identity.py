@@ -116,6 +116,7 @@ def test_a_process_with_no_load_takes_no_name():
     [
         ({"service.instance.id": "eu-1", "host.name": "box"}, (), "eu-1"),
         (process(1, host="box"), ("service.instance.id",), process(1)["service.instance.id"]),
+        ({"instance": process(1)["service.instance.id"], "host_name": "box"}, (), "box"),
         (process(1), (), process(1)["service.instance.id"]),
         ({"instance": "localhost:9940", "host": "box"}, (), "box:9940"),
         ({"instance": "[::1]:9940", "hostname": "box"}, (), "box:9940"),

@@ -248,6 +248,34 @@ def test_named_worlds_are_persistent_unless_the_operator_says_otherwise(preset):
     assert load_config({"preset": (preset,), "kind": "elastic"}).kind == "elastic"
 
 
+@pytest.mark.parametrize(
+    ("presets", "load", "kind"),
+    [
+        (("ss14",), "players", "persistent"),
+        (("ss14",), "entities", "persistent"),
+        (("agones", "ss14"), None, "session"),
+        (("ss14", "agones"), None, "session"),
+        (("agones", "ss14"), "players", "persistent"),
+        (("agones",), "players", "elastic"),
+    ],
+)
+def test_the_kind_is_that_of_the_preset_whose_load_is_used(presets, load, kind):
+    assert load_config({"preset": presets, "load": load}).kind == kind
+
+
+def test_a_metric_with_a_limit_keeps_its_name_and_no_preset_drops_it():
+    source = Source("influx", preset=["ss14"], limit=["lag=5", "tick_gauge=50"])
+    source.lines(b"game,server=a lag=1,other=2\ntick,server=a gauge=3", tick(0))
+    assert source.latest("a") == {"lag": 1, "tick_gauge": 3}
+
+
+def test_a_limit_on_an_undeclared_counter_is_on_its_rate():
+    source = Source(WRITE, preset=["ss14"], limit=["errors_total=5"])
+    for n in (1, 2):
+        source.send([Sample("errors_total", {"server": "a"}, tick(n), 30 * n)])
+    assert source.values("errors_total") == [2]
+
+
 def test_nakama_has_no_players_before_its_first_login():
     source, idle = Source("scrape", preset=["nakama"]), b'nakama_db_max_open_conns{node_name="a"} 100\n'
     for number, page in enumerate([idle, idle + b'nakama_sessions{node_name="a"} 3\n', idle]):

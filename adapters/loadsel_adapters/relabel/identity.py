@@ -8,7 +8,7 @@ from loadsel.times import SECOND
 
 SERVER_LABELS = ("server_name", "gameserver", "k8s.pod.name")
 PROCESS_LABELS = ("instance", "service.instance.id")
-HOST_LABELS = ("host", "host.name", "hostname")
+HOST_LABELS = ("host", "host.name", "hostname", "host_name")
 _LOOPBACK = re.compile(r"(localhost|127(\.\d+){3}|0\.0\.0\.0|\[?::1\]?)(?=:\d|/|$)", re.IGNORECASE)
 _RANDOM_ID = re.compile(r"[\da-f]{8}-[\da-f]{4}-[47][\da-f]{3}-[\da-f]{4}-[\da-f]{12}", re.IGNORECASE)
 _AT_ONCE = 2 * SECOND  # no server moves to another address as quickly as this

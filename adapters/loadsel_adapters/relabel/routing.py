@@ -93,6 +93,7 @@ class Router:
     def __init__(self, settings: MappingSettings, keep_bookkeeping: bool = False) -> None:
         self._settings = settings
         self._named = {*settings.named_metrics(), CAPACITY, SLOTS}
+        self._limited = {metric for pool in settings.every_pool for metric in pool.limits}
         self._rules = [(matcher([rule.match]), rule) for rule in settings.every_rule]
         self._is_bookkeeping = matcher(() if keep_bookkeeping else _BOOKKEEPING)
         self._is_proxy = proxy_matcher(settings)
@@ -162,7 +163,7 @@ class Router:
         series = Series(name, {}, is_counter, alias, part, is_guess)
         rules = [rule for matches, rule in self._rules if matches(name) or (alias and matches(alias))]
         last: _Meaning | str = self._meaning(series, _PLAIN)
-        if self._named.isdisjoint((name, alias)):
+        if (self._named | self._limited).isdisjoint((name, alias)):
             if self._settings.preset:
                 last = "no rule of the presets matches it"
             elif self._is_bookkeeping(name):
@@ -178,6 +179,8 @@ class Router:
             metric, is_counter, part = named, is_declared or named in self._settings.counter, WHOLE
         elif rule.kind:
             metric, is_counter, part = rule.name or series.alias or series.name, rule.kind == "counter", WHOLE
+        elif not rule.name and series.alias in self._limited:
+            metric, part = series.alias, WHOLE
         combine = Combine[rule.combine.upper()] if math.isnan(part) else Combine.HISTOGRAM
         least = -math.inf if rule.least is None else rule.least
         return _Meaning(rule, metric, Treatment(combine.value, is_counter, part, rule.scale, least))

@@ -67,6 +67,16 @@ class MappingSettings(Settings):
     def every_rule(self) -> tuple[Rule, ...]:
         return (*self.rules, *(rule for name in self.preset for rule in load_preset(name).rules))
 
+    def preset_settings(self) -> dict[str, Any]:
+        """The presets' defaults. Those that name a load suit only that load, and win over the rest."""
+        found: dict[str, Any] = {}
+        for own in (load_preset(name).settings for name in self.preset):
+            if "load" not in own:
+                found = own | found
+            elif "load" not in self.model_fields_set or self.load == own["load"]:
+                found |= own
+        return found
+
     def named_metrics(self) -> set[str]:
         """The metrics that the settings mention. They keep their names, and no preset drops them."""
         return {name for pool in self.every_pool for name in (pool.load, pool.queue, *self.counter) if name}
