@@ -96,6 +96,8 @@ def _column(name: str, values: list[Any]) -> pa.Array:
         return pa.array([v if isinstance(v, str) else _as_name(v) for v in values], pa.string())
     if kinds <= {int, float, bool}:
         return _numbers(values)
+    if kinds == {str}:
+        return pa.array(values)
     readers = {kind: _reader_of(kind) for kind in kinds}
     places: defaultdict[_Reader, list[int]] = defaultdict(list)
     for place, value in enumerate(values):
