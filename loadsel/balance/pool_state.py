@@ -1,9 +1,9 @@
 """What is known of each pool at the moment of planning."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,7 +35,9 @@ class Count(NamedTuple):
     reserved: int = 0
 
 
-_no_ints, _no_floats, _no_mask = (partial(np.empty, 0, kind) for kind in (int, float, bool))
+_no_ints: Callable[[], Any] = partial(np.empty, 0, int)
+_no_floats: Callable[[], Any] = partial(np.empty, 0, float)
+_no_mask: Callable[[], Any] = partial(np.empty, 0, bool)
 
 
 @dataclass(frozen=True)
