@@ -182,6 +182,11 @@ class PoolSettings(Section):
     def steers_logins(self) -> bool:
         return self.kind == "elastic" if self.admission is None else self.admission
 
+    @property
+    def packs(self) -> bool:
+        """Whether logins go to the fullest servers, so that the others can stop."""
+        return self.drains and self.is_sized and self.advises_servers and self.steers_logins
+
 
 def _parse_limit(text: str) -> tuple[str, float]:
     with suppress(ValueError):

@@ -23,7 +23,8 @@ COLUMNS = {
     "capacity": {"pool": TEXT, "timestamp": UTC_TIME, "desired": WHOLE, "current": WHOLE, "capacity": REAL},
     "features": {"timestamp": UTC_TIME, "feature": TEXT, "metric": TEXT, "rank": WHOLE},
     "actions": dict.fromkeys(("id", "pool", "kind", "server", "destination"), TEXT)
-    | {"amount": WHOLE, "timestamp": UTC_TIME, "deadline": UTC_TIME, "expires": UTC_TIME, "reason": TEXT},
+    | {"amount": WHOLE, "timestamp": UTC_TIME, "deadline": UTC_TIME, "expires": UTC_TIME, "reason": TEXT}
+    | {"rule": TEXT, "figures": pa.map_(TEXT, REAL)},
     "warnings": _OF_SERVER | {"seconds": WHOLE, "zone": TEXT},
     "pressure": _OF_SERVER | {"share": REAL},
 }

@@ -6,6 +6,7 @@ from hashlib import blake2b
 from loadsel.arrays import State
 from loadsel.balance.plan import Action, ActionKind
 from loadsel.balance.pool_state import PoolState
+from loadsel.balance.reasons import Reason
 
 LOG_LENGTH = 2000
 
@@ -26,7 +27,7 @@ class ActionLog:
         pool: PoolState,
         kind: ActionKind,
         amount: int,
-        reason: str,
+        reason: Reason,
         *,
         server: str | None = None,
         destination: str | None = None,
@@ -34,18 +35,19 @@ class ActionLog:
     ) -> Action:
         """A new action, or the one that already stands for the same thing."""
         key, lasts = (pool.name, kind, server, destination), pool.settings.cooldown
+        why = reason.to_dict(server)
         if kind == "move":  # it is never renewed, so that one that was not followed comes back with a new id
             if (last := self._moves.get(pool.name, {}).get(key)) and now < last.expires:
-                return last._replace(amount=amount, reason=reason)
+                return last._replace(amount=amount, **why)
         elif (
             (last := self._standing.get(key))
             and last.issued <= now
             and (kind == "drain" or last.amount == amount)
         ):
-            return last._replace(amount=amount, expires=now + lasts, reason=reason)
+            return last._replace(amount=amount, expires=now + lasts, **why)
         name = blake2b(repr((key, amount, now)).encode(), digest_size=8).hexdigest()
         deadline = now + (lasts if within is None else min(within, lasts))
-        action = Action(name, *key, amount, now, deadline, now + lasts, reason)
+        action = Action(name, *key, amount, now, deadline, now + lasts, **why)
         self.issued.append(action)
         if kind == "move":
             self._moves.setdefault(pool.name, {})[key] = action

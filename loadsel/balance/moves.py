@@ -10,8 +10,8 @@ import numpy as np
 
 from loadsel.arrays import Floats, Mask
 from loadsel.balance.plan import Action
-from loadsel.balance.pool_state import DRAINING, PINNED, READY, PoolState
-from loadsel.wording import counted, format_number
+from loadsel.balance.pool_state import PINNED, READY, PoolState
+from loadsel.balance.reasons import Reason
 
 Route = tuple[int, int]  # a source and a destination
 
@@ -88,13 +88,18 @@ class Moves(NamedTuple):
 
 
 def plan_moves(
-    now: int, pool: PoolState, names: list[str], expected: Floats, to_drain: Mask, recent: list[Action]
+    now: int,
+    pool: PoolState,
+    names: list[str],
+    expected: Floats,
+    leaving: Mask,
+    to_empty: Mask,
+    recent: list[Action],
 ) -> Moves:
     """`expected` is the load that each server must be able to hold. `recent` are the earlier moves."""
-    leaving = (pool.state == DRAINING) | to_drain
     movable = np.where(pool.silent | (pool.state == PINNED), 0, np.floor(pool.load))
     over = np.minimum(np.ceil(np.fmax(expected - pool.limit, 0)), movable)
-    excess = np.where(leaving, movable, over)
+    excess = np.where(to_empty, movable, over)
     if not excess.any():
         return Moves(Counter(), {})
     takes_players = pool.is_open & (pool.state == READY) & ~leaving & ~pool.overdue
@@ -132,11 +137,9 @@ def plan_moves(
     return Moves(players, {i: count for i, count in unplaced.items() if count})
 
 
-def move_reason(pool: PoolState, source: int, name: str, expected: float) -> str:
-    load, limit = pool.load[source], pool.limit[source]
-    players, over = counted(load, "player"), f"over its limit of {format_number(limit)}"
+def move_reason(load: float, limit: float, expected: float) -> Reason:
     if load > limit:
-        return f"{name} has {players}, {over}."
+        return Reason("over_limit", {"load": load, "limit": limit})
     if expected > limit:
-        return f"{name} has {players} and may reach {format_number(expected)}, {over}."
-    return f"{name} is draining, and still has {players}."
+        return Reason("near_limit", {"load": load, "limit": limit, "expected": expected})
+    return Reason("emptying", {"load": load})

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 
 from loadsel.arrays import Floats, State
+from loadsel.balance.reasons import Reason
 from loadsel.settings import Settings
 from loadsel.times import SECOND, format_time
 
@@ -29,10 +30,24 @@ class Action(NamedTuple):
     deadline: int  # when to have begun
     expires: int  # when to drop it, unless a later plan renews it
     reason: str
+    rule: str | None = None  # none in a log that was stored without rules
+    figures: dict[str, float] | None = None
 
     def to_dict(self) -> dict[str, Any]:
         fields = self._asdict()
         return fields | {name: format_time(fields[name]) for name in ("issued", "deadline", "expires")}
+
+
+class Size(NamedTuple):
+    servers: int
+    reason: Reason
+
+    @classmethod
+    def of(cls, servers: int, rule: str, **figures: float) -> Self:
+        return cls(servers, Reason(rule, figures | {"servers": servers}))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"desired": self.servers} | self.reason.to_dict()
 
 
 class Breach(NamedTuple):
@@ -64,7 +79,7 @@ class PoolPlan:
     pool: str
     blind: bool
     paused: bool
-    desired: int | None = None  # None for a pool that is not sized
+    size: Size | None = None  # None for a pool that is not sized
     current: int | None = None  # booting servers included, draining ones not; None if unknown
     load: float | None = None  # the latest total that is reported; for a session pool, its allocated servers
     demand: float | None = None  # the estimate, which is higher in silence and in an outage
@@ -79,6 +94,7 @@ class PoolPlan:
     def to_dict(self) -> dict[str, Any]:
         return {
             "desired": self.desired,
+            "why": self.size and self.size.reason.to_dict(),
             "current": self.current,
             "blind": self.blind,
             "paused": self.paused,
@@ -87,6 +103,10 @@ class PoolPlan:
             "warnings": [warning.to_dict() for warning in self.warnings],
             "notes": [note._asdict() for note in self.notes],
         }
+
+    @property
+    def desired(self) -> int | None:
+        return self.size.servers if self.size else None
 
     @property
     def weights(self) -> dict[str, float]:

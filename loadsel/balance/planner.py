@@ -9,16 +9,20 @@ import numpy as np
 from loadsel.arrays import Floats, Ints, Mask, State
 from loadsel.balance.action_log import ActionLog
 from loadsel.balance.admission import Admission
+from loadsel.balance.bounds import bounded, highest, lower_bounds
+from loadsel.balance.drains import choose_drains, worth_emptying
 from loadsel.balance.learned_capacity import LearnedCapacity
 from loadsel.balance.moves import move_reason, plan_moves
-from loadsel.balance.plan import Breach, Controls, Note, PoolPlan
-from loadsel.balance.pool_state import BOOTING, PoolState, PoolStates
-from loadsel.balance.sizing import Sizer, bounded, choose_drains, highest, lead_steps, lower_bounds
+from loadsel.balance.packing import Packing
+from loadsel.balance.plan import Breach, Controls, Note, PoolPlan, Size
+from loadsel.balance.pool_state import BOOTING, DRAINING, PoolState, PoolStates
+from loadsel.balance.reasons import Reason
+from loadsel.balance.sizing import Sizer, lead_steps
 from loadsel.balance.warnings import BreachPredictor, Limited, dropped_servers, limited_metrics
-from loadsel.forecast.stream import Forecast, Forecasts, growth
+from loadsel.forecast.stream import Forecast, Forecasts, by_slot, growth
 from loadsel.telemetry.demand import Cause
 from loadsel.telemetry.history import History
-from loadsel.times import format_duration
+from loadsel.times import HOUR, format_duration
 from loadsel.wording import counted, format_number
 
 
@@ -27,6 +31,8 @@ class Prospects(NamedTuple):
 
     warnings: dict[str, list[Breach]]  # by pool
     growth: Floats  # of load, by slot
+    pool_growth: Floats  # likewise, of pools' totals
+    pool_rise: Floats  # the most by which a total is forecast to rise within an hour
     dropped: dict[int, float]  # the earlier load, by slot
 
 
@@ -42,7 +48,7 @@ class Planner:
         self._history, self._step = history, history.settings.step
         self._pool_states = PoolStates(history)
         self._breach_predictor = BreachPredictor(history)
-        self._admission = Admission(self._step)
+        self._admission, self._packing = Admission(self._step), Packing()
         self._sizers: dict[str, Sizer] = {}
 
     def observe(self, totals: Forecast) -> None:
@@ -66,6 +72,8 @@ class Planner:
         prospects = Prospects(
             self._breach_predictor.warnings(now, self.limited),
             growth(forecasts.servers, len(self._history.index), self._admission.window),
+            growth(forecasts.pools, len(self._history.index), self._admission.window),
+            _rise(forecasts.pools, len(self._history.index)),
             dropped_servers(self._history, step, self.pools),
         )
         floors = self.controls.floors_at(now, self._history.settings)
@@ -81,6 +89,7 @@ class Planner:
         """Forget the servers and pools that the store has forgotten."""
         self._pool_states.clear(slots)
         self.learned_capacity.clear(slots)
+        self._packing.clear(slots)
         if len(slots):
             pools = set(self._history.index.pools)
             self._admission.keep_only(pools)
@@ -130,32 +139,27 @@ class Planner:
 
     def _with_floor(self, now: int, pool: PoolState, plan: PoolPlan, floor: int) -> PoolPlan:
         """The size of a pool whose need cannot be worked out."""
-        least = highest(lower_bounds(pool.settings, pool.count, pool.pinned, floor))
-        desired = bounded(pool.settings, pool.count, max(least.servers, pool.count.servers or 0))
-        if desired > (plan.current or 0) and not plan.paused:
-            plan.actions.append(self.action_log.issue(now, pool, "scale", desired, least.reason, within=0))
-        return replace(plan, desired=desired)
+        sizes = lower_bounds(pool.settings, pool.count, pool.pinned, floor)
+        size = bounded(
+            pool.settings, pool.count, highest([*sizes, Size.of(plan.current or 0, "no_capacity")])
+        )
+        if size.servers > (plan.current or 0) and not plan.paused:
+            plan.actions.append(self.action_log.issue(now, pool, "scale", *size, within=0))
+        return replace(plan, size=size)
 
     def _with_size(self, now: int, pool: PoolState, plan: PoolPlan, floor: int) -> PoolPlan:
-        sizer, settings = self._sizer(pool.name), pool.settings
-        wanted, reason = sizer.size(now, pool, floor, plan.paused)
-        desired = bounded(settings, pool.count, wanted)
-        if desired < wanted:
-            reason += f" That takes {wanted:,} servers, which is over the maximum."
-            plan.notes.append(
-                Note("at_max", f"The pool needs {wanted:,} servers, which is over its maximum.")
-            )
-        elif desired > wanted:
-            reason += " The pool is at its minimum."
+        sizer = self._sizer(pool.name)
+        before = sizer.last if plan.current is None else plan.current
+        desired, reason = size = sizer.size(now, pool, floor, plan.paused)
+        if reason.rule == "max_servers":
+            plan.notes.append(Note("at_max", reason.text()))
         if sizer.is_learning:
             plan.notes.append(Note("learning", "The pool will not shrink until it has more history."))
-        before = sizer.last if plan.current is None else plan.current
-        sizer.advised(now, desired)
         only_holds = plan.blind and desired < (plan.current or 0)
         if desired != plan.current and not plan.paused and not only_holds:
             within = 0 if desired > (before or 0) else None
             plan.actions.append(self.action_log.issue(now, pool, "scale", desired, reason, within=within))
-        return replace(plan, desired=desired)
+        return replace(plan, size=size)
 
     def _server_notes(self, pool: PoolState, prospects: Prospects) -> Iterator[Note]:
         names = self._history.index.names
@@ -186,13 +190,18 @@ class Planner:
             return plan
         may_act = not plan.blind and not plan.paused
         to_drain = self._drain(now, pool, plan) if may_act else np.zeros(len(names), bool)
-        if pool.settings.steers_logins:
-            weights = self._admission.weights(now, pool, to_drain, prospects.growth[pool.slots])
-            plan = replace(plan, admission=weights)
-            if not weights.any():
-                plan.notes.append(Note("no_room", "No server can take logins."))
+        slot, growth = self._history.index.pools[pool.name], prospects.growth[pool.slots]
+        if pool.settings.packs:  # a server's own trend then only mirrors the logins that it was sent
+            rise, growth = prospects.pool_growth[slot] / self._admission.window, np.zeros_like(growth)
+            plan = replace(plan, admission=self._packing.weights(now, pool, to_drain, rise))
+        elif pool.settings.steers_logins:
+            plan = replace(plan, admission=self._admission.weights(now, pool, to_drain, growth))
+        if plan.admission is not None and not plan.admission.any():
+            plan.notes.append(Note("no_room", "No server can take logins."))
         if may_act and pool.settings.moves:
-            self._move(now, pool, plan, pool.load + np.maximum(prospects.growth[pool.slots], 0), to_drain)
+            leaving = to_drain | (pool.state == DRAINING)
+            to_empty = worth_emptying(pool, leaving, pool.estimate.demand + prospects.pool_rise[slot])
+            self._move(now, pool, plan, pool.load + np.maximum(growth, 0), leaving, to_empty)
         return plan
 
     def _drain(self, now: int, pool: PoolState, plan: PoolPlan) -> Mask:
@@ -202,19 +211,22 @@ class Planner:
         drain = choose_drains(
             pool, plan.desired, demand, lambda i: self.action_log.is_draining(pool.name, names[i])
         )
-        needed = counted(plan.desired, "server")
         for i in np.flatnonzero(drain):
-            reason = f"The pool needs {needed}, and {names[i]} is among its emptiest."
+            reason = Reason("surplus", {"servers": plan.desired, "load": pool.load[i]})
             plan.actions.append(
                 self.action_log.issue(now, pool, "drain", round(pool.load[i]), reason, server=names[i])
             )
         return drain
 
-    def _move(self, now: int, pool: PoolState, plan: PoolPlan, expected: Floats, to_drain: Mask) -> None:
+    def _move(
+        self, now: int, pool: PoolState, plan: PoolPlan, expected: Floats, leaving: Mask, to_empty: Mask
+    ) -> None:
         names = plan.servers
-        moves = plan_moves(now, pool, names, expected, to_drain, self.action_log.recent_moves(now, pool))
+        moves = plan_moves(
+            now, pool, names, expected, leaving, to_empty, self.action_log.recent_moves(now, pool)
+        )
         for (source, destination), players in moves.players.items():
-            reason = move_reason(pool, source, names[source], expected[source])
+            reason = move_reason(pool.load[source], pool.limit[source], expected[source])
             rise, room = expected[source] - pool.load[source], max(pool.limit[source] - pool.load[source], 0)
             within = int(self._admission.window * room / rise) if room < rise else None if room else 0
             route = {"server": names[source], "destination": names[destination]}
@@ -224,6 +236,13 @@ class Planner:
         for source, players in moves.unplaced.items():
             text = f"An excess of {counted(players, 'player')} on {names[source]} fits nowhere."
             plan.notes.append(Note("fits_nowhere", text, names[source]))
+
+
+def _rise(forecast: Forecast, slots: int) -> Floats:
+    observed, median, _ = by_slot(forecast, slots)
+    return np.asarray(
+        np.fmax.reduce(median[:, forecast.horizons <= HOUR] - observed[:, None], axis=1, initial=0)
+    )
 
 
 def _demand_notes(pool: PoolState) -> Iterator[Note]:

@@ -64,7 +64,8 @@ def limited_metrics(history: History, pools: list[PoolState], forecasts: Forecas
             limits[matrix][pool.slots] = limit
         demand[pool.slots] = pool.heard_load
         if pool.settings.load not in pool.settings.limits:
-            limits[CAPACITY][pool.slots] = pool.capacities
+            is_as_meant = pool.settings.packs & (pool.load <= pool.capacities)  # a packed pool fills servers
+            limits[CAPACITY][pool.slots] = np.where(is_as_meant, np.nan, pool.capacities)
     limited = [
         Limited(CAPACITY, np.where(limits[CAPACITY] > 0, limits[CAPACITY], np.nan), demand, forecasts.servers)
     ]

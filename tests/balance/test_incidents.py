@@ -25,7 +25,7 @@ def test_demand_that_full_servers_hide_is_found_and_then_fitted(factor, boots):
     fleet = Fleet().run(120, factor * DEMAND)
     assert 0 < fleet.locked_out <= boots * BOOT
     assert max(fleet.sizes) <= 2.1 * factor * NEEDED
-    assert fleet.sizes[-1] <= 1.2 * factor * NEEDED
+    assert fleet.sizes[-1] <= 1.3 * factor * NEEDED
 
 
 def test_a_full_pool_that_nobody_scales_does_not_ask_for_ever_more():

@@ -65,14 +65,14 @@ async def test_history_and_advice_survive_a_restart_with_no_new_samples(rig):
 @pytest.mark.parametrize("down", [0, 20 * MINUTE])
 async def test_servers_that_are_cut_off_are_awaited_across_a_restart(rig, down):
     servers = [f"s{number}" for number in range(40)]
-    await live(rig, 16, servers, base=83)
-    await live(rig, 3, servers[:4], base=95)
+    for minute in range(19):
+        await live(rig, 1, servers if minute < 16 else servers[:4], base=98)
     rig.now += down
     await rig.start()
-    await live(rig, 5, servers[:4], base=95)
+    await live(rig, 4, servers[:4], base=96)
     [plan] = rig.service.snapshot.plans
     assert plan.blind
-    assert 40 <= plan.desired <= 44
+    assert plan.desired == 40
 
 
 async def test_an_open_step_and_a_counter_carry_on_across_a_checkpoint_and_a_restart(rig):

@@ -8,7 +8,14 @@ import pytest
 from tests.deploy.parts import Guarded
 from tests.support import eventually
 
-SPARSE = ("recommended_move_players", "recommended_drain", "crowded_zone", "pool_notes", "feature_importance")
+SPARSE = (
+    "load_drop",
+    "recommended_move_players",
+    "recommended_drain",
+    "crowded_zone",
+    "pool_notes",
+    "feature_importance",
+)
 
 
 def report(ago=0):
@@ -16,6 +23,7 @@ def report(ago=0):
         {"pool": "crowded", "server": "full", "players": 130},
         {"pool": "crowded", "server": "full", "players": 130, "zone": "lair"},
         {"pool": "crowded", "server": "free", "players": 10},
+        {"pool": "broken", "server": "down", "players": 90 * (ago > 600)},
         {"pool": "packed", "server": "alone", "players": 130},
     ]
     quiet = [{"pool": "quiet", "server": f"quiet-{number}", "players": 5} for number in range(4)]

@@ -4,8 +4,8 @@ import asyncio
 
 from aiohttp import web
 
+from loadsel.balance.bounds import size_for_scaler
 from loadsel.balance.plan import PoolPlan
-from loadsel.balance.sizing import size_for_scaler
 from loadsel.snapshot import Snapshot
 from loadsel.telemetry.batch import Batch
 from loadsel.telemetry.validation import MAX_POOLS
