@@ -1,5 +1,6 @@
 """How good, how stable and how certain a result is."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -11,6 +12,30 @@ from loadsel.arrays import Array, Floats, Ints
 
 Row: TypeAlias = dict[str, Any]  # JSON values
 
+_HEALTHY = re.compile(
+    r"\b(normals?|norm|healthy?|controls?|ctrl|ctl|hc|benign|negative|neg|adjacent|wild ?type|wt|mock|sham"
+    r"|baseline|reference)\b|^(n|no|false|0|0 0|-1|-1 0)$"
+)
+_DISEASED = re.compile(
+    r"\b(tumou?r\w*|cancer\w*|\w+oma|malignant|disease\w*|cases?|patients?|sick|ill|affected|infected|lesion\w*"
+    r"|abnormal|positive|pos|mutant|treated)\b|^(t|yes|true)$"
+)
+_NEGATION = re.compile(r"\b(non ?|not |no |without |un(?=health|affected|infected|treated))(?=\w)| free\b")
+
+
+def positive_class(classes: Array, sizes: Ints) -> int:
+    """Of two classes, the one whose name says more of disease and less of health; or else the rarer."""
+    return min(range(2), key=lambda at: (-_sickness(str(classes[at])), sizes[at]))
+
+
+def _sickness(label: str) -> int:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z\d])", " ", label).casefold()
+    words = re.sub(r"(?!^-)[\W_]+", " ", spaced).strip()
+    bare, negations = _NEGATION.subn("", words)
+    sickness = -1 if _HEALTHY.search(bare) else 1 if _DISEASED.search(bare) else 0
+    # What a label denies is a disease, unless it is known to be health.
+    return -(sickness or 1) if negations else sickness
+
 
 def accuracies(truth: Array, predicted: Array) -> Row:
     """Of two classes the positive one is the diseased, or else the rarer. More are each positive in turn."""
@@ -20,8 +45,9 @@ def accuracies(truth: Array, predicted: Array) -> Row:
     right = table.diagonal()[known]
     recall = right / sizes
     specificity = 1 - (table.sum(axis=0)[known] - right) / (len(truth) - sizes)
-    positive = [np.argmin(np.where(classes == "normal", np.inf, sizes))] if len(classes) == 2 else slice(None)
+    positive = [positive_class(classes, sizes)] if len(classes) == 2 else list(range(len(classes)))
     return {
+        "positive": str(classes[positive[0]]) if len(positive) == 1 else None,
         "accuracy": float(right.sum() / len(truth)),
         "balanced_accuracy": float(recall.mean()),
         "sensitivity": float(recall[positive].mean()),

@@ -29,7 +29,29 @@ def gene_set(name, genes=300):
 def test_sensitivity_is_of_the_diseased_class():
     truth = np.array(["normal"] * 2 + ["tumour"] * 4)
     found = accuracies(truth, np.array(["normal", "tumour", "tumour", "tumour", "tumour", "normal"]))
-    assert found == {"accuracy": 4 / 6, "balanced_accuracy": 0.625, "sensitivity": 0.75, "specificity": 0.5}
+    assert found == {
+        "positive": "tumour",
+        "accuracy": 4 / 6,
+        "balanced_accuracy": 0.625,
+        "sensitivity": 0.75,
+        "specificity": 0.5,
+    }
+
+
+@pytest.mark.parametrize("healthy_samples", [2, 4, 6])
+@pytest.mark.parametrize(
+    ("healthy", "diseased"),
+    [
+        *[("Normal", "Tumor"), ("healthy", "AML"), ("CONTROL", "T2D"), ("B", "malignant"), ("0", "1")],
+        *[("non-tumour", "tumour"), ("normal", "abnormal"), ("tumor_adjacent_normal", "tumor"), ("N", "T")],
+        *[("unaffected", "affected"), ("healthy", "unhealthy"), ("cancer-free", "cancer"), ("-1", "1")],
+        *[("noRelapse", "relapse"), ("False", "True"), ("gesund", "carcinoma"), ("uninfected", "HIV")],
+    ],
+)
+def test_the_healthy_class_is_known_however_it_is_spelled(healthy, diseased, healthy_samples):
+    truth = np.array([healthy] * healthy_samples + [diseased] * 4)
+    found = accuracies(truth, np.array([diseased] * len(truth)))
+    assert (found["positive"], found["sensitivity"], found["specificity"]) == (diseased, 1, 0)
 
 
 def test_stability_equals_kunchevas_index():
