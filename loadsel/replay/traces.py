@@ -1,4 +1,4 @@
-"""What a replay must know of a trace first: its pools, and the step that suits its readings."""
+"""What a replay must know of a trace first: its load, its pools, and the step that suits its readings."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,9 +10,25 @@ import pyarrow.compute as pc
 from loadsel.arrays import run_starts
 from loadsel.errors import InputError
 from loadsel.settings import DEFAULT_POOL, Settings
-from loadsel.telemetry.batch import SCHEMA, Batch, as_names, name_codes, trimmed
+from loadsel.telemetry.batch import CAPACITY, SCHEMA, STATE, Batch, as_names, name_codes, trimmed
 from loadsel.telemetry.spacing import SPARSE, spacings, sparse_notes, step_for
 from loadsel.times import format_duration
+from loadsel.wording import listed, printable
+
+
+def with_load_for(trace: Batch, settings: Settings) -> tuple[Settings, list[str]]:
+    """The settings, with the trace's only metric as the load if none was named or found; and what to tell."""
+    metrics, pools = set(trace["metric"].unique().to_pylist()), settings.every_pool
+    if any(pool.load in metrics for pool in pools) or not metrics:
+        return settings, []
+    free = metrics - {CAPACITY, STATE} - {name for pool in pools for name in (pool.queue, *pool.limits)}
+    if len(free) != 1 or "load" in settings.model_fields_set:
+        found = printable(listed(sorted(metrics), 12))
+        raise InputError(
+            f"load: the trace has no readings of {settings.load!r}; it has {found}; pick one with --load"
+        )
+    [load] = free
+    return settings.changed(load=load), [f"The load is {load!r}, as the trace has no other metric."]
 
 
 def with_step_for(trace: Batch, settings: Settings) -> tuple[Settings, list[str]]:

@@ -14,13 +14,13 @@ from rich.table import Table
 
 from loadsel.errors import InputError
 from loadsel.replay.backtest import Backtest, Run, carry_out
-from loadsel.replay.traces import pool_traces, with_step_for
+from loadsel.replay.traces import pool_traces, with_load_for, with_step_for
 from loadsel.report.comparisons import Comparison, comparisons
 from loadsel.report.replay import Outcome, runs_report, side_by_side
 from loadsel.settings import Settings
 from loadsel.telemetry.batch import Batch
 from loadsel.telemetry.validation import check_metrics
-from loadsel_adapters.export.replay_files import write_index, write_replay
+from loadsel_adapters.export.replay_files import replacing, write_index, write_replay
 from loadsel_daemon.cli._cluster import job_map
 from loadsel_daemon.cli._recordings import load_recording
 from loadsel_daemon.config import load_config
@@ -57,13 +57,13 @@ def plan_runs(
     for variant, config in zip(variants, configs, strict=True):
         reading = tuple(map(variant.get, SHAPE_READING))
         whole, parts = traces.get(reading) or (load_recording(options | variant)[0], [])
-        check_metrics(whole["metric"].unique().to_pylist(), config)
-        parts = parts or (_by_pool(whole, config) if each_pool else [(None, whole)])
+        # A copy, which leaves secrets out of a cluster's jobs.
+        settings, about_load = with_load_for(whole, config.changed())
+        check_metrics(whole["metric"].unique().to_pylist(), settings)
+        parts = parts or (_by_pool(whole, settings) if each_pool else [(None, whole)])
         traces[reading] = whole, parts
-        settings, remarks = with_step_for(
-            whole, config.changed()
-        )  # which leaves secrets out of a cluster's jobs
-        notes |= dict.fromkeys(remarks)
+        settings, about_step = with_step_for(whole, settings)
+        notes |= dict.fromkeys(about_load + about_step)
         planned += [Planned(pool, variant, Run(trace, settings, followed)) for pool, trace in parts]
     for note in notes:
         click.echo(note, err=True)
@@ -105,15 +105,15 @@ def run_replays(
     with job_map(cluster) as map_jobs:
         planned = plan_runs(options, sweep, each_pool, followed)
         runs = [each.run for each in planned]
-        with bar:
+        with bar, replacing(out) as draft:
             if each_pool or sweep:
                 results = bar.track(map_jobs(carry_out, runs), len(runs), description="Replaying")
-                tables = _write_many(out, planned, results)
+                tables = _write_many(draft, planned, results)
             else:
                 [result] = map_jobs(
                     carry_out if cluster else partial(carry_out, stage=partial(_stage, bar)), runs
                 )
-                tables = _write_one(out, result)
+                tables = _write_one(draft, result)
     for comparison in tables.values():
         _show(comparison)
     if "errors" not in tables:
