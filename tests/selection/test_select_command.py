@@ -136,3 +136,10 @@ def test_a_duration_called_time_is_ranked(select, frame):
 def test_mistakes_are_named(select, frame, arguments, message):
     with pytest.raises(InputError, match=message):
         select(frame, *arguments)
+
+
+def test_columns_may_be_named_in_any_case(select, frame):
+    result = select(
+        frame.rename(columns=str.upper), "--target=tick", "--ignore=slow", "--method=mrmr", "--json"
+    )
+    assert (result["target"], result["selected"][0]) == ("TICK", "BYTES")

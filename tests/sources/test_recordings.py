@@ -13,12 +13,10 @@ from hypothesis import strategies as st
 
 from loadsel.errors import InputError
 from loadsel_adapters.files.numbers import NumberReader
-from loadsel_adapters.files.settings import FileSettings
 from loadsel_adapters.files.tables import read_table
-from loadsel_adapters.files.traces import read_recording, trace_of
+from tests.sources.recordings import T, trace
 from tests.support import arrow_stream, loadsel
 
-T = 1_773_424_800  # 2026-03-13T18:00:00Z
 ROWS = [(T, "007", 1200.5), (T, "NA", 3), (T + 300, "007", 1300), (T + 300, "NA", 0)]
 CLEAN = "timestamp,server,players\n" + "".join(f"{t},{s},{p}\n" for t, s, p in ROWS)
 OBJECTS = [dict(zip(("timestamp", "server", "players"), row, strict=True)) for row in ROWS]
@@ -31,15 +29,6 @@ EXPORT = [
     {"metric": {"__name__": "players", "instance": s}, "values": [p], "timestamps": [t * 1000]}
     for t, s, p in ROWS
 ]
-
-
-def trace(*paths, **settings):
-    found = read_recording(paths, FileSettings.checked(settings))
-    rows = (found if isinstance(found, pa.Table) else trace_of(found)).to_pylist()
-    return sorted(
-        (row | {"timestamp": row["timestamp"].timestamp()} for row in rows),
-        key=lambda row: (row["timestamp"], row["server"]),
-    )
 
 
 @pytest.fixture
@@ -90,6 +79,16 @@ SAME = {
     "envelope": json.dumps({"data": OBJECTS}, indent=2),
     "nested": json.dumps([{"ts": t, "tags": {"host": s}, "fields": {"players": p}} for t, s, p in ROWS]),
     "range result": json.dumps({"status": "success", "data": {"resultType": "matrix", "result": SERIES}}),
+    "no usual name for times": stamped("2026-03-13 18:00", "2026-03-13 18:05").replace("timestamp", "Zeit"),
+    "offset in the header": stamped("2026-03-13 23:30", "2026-03-13 23:35").replace(
+        "timestamp", "Time (UTC+5:30)"
+    ),
+    "several headers": "Id,m1,m2\nStatusCode,Complete,Complete\nMessages,,\n"
+    "Full label,a 007,a NA\nLabel,007,NA\n"
+    "2026/03/13 18:00:00,1200.5,3\n2026/03/13 18:05:00,1300,0\n",
+    "servers above the header": f",007,NA\ntime,players,players\n{T},1200.5,3\n{T + 300},1300,0\n",
+    "long, in any case": "time,server,metric,value\n"
+    + "".join(f"{t},{s},{'Player Count' if t == T else 'player count'},{p}\n" for t, s, p in ROWS),
     "sums with no server": json.dumps(SERIES).replace("instance", "region"),
     "VictoriaMetrics": "\n".join(map(json.dumps, EXPORT)),
     "Arrow stream": arrow_stream(pa.Table.from_pylist(OBJECTS)),
@@ -174,7 +173,7 @@ def test_numbers_survive_each_countrys_marks(hundredths, marks):
         ("time,host,players\n13-03-26 18:00,a,1", "--dates year-first", {"dates": "day-first"}, (T, 1)),
         (f'time,host,players\n{T},a,"1,234"', "--decimal", {"decimal": "point"}, (T, 1234)),
         (f"time;host;players\n{T};a;1.234", "--decimal", {"decimal": "comma"}, (T, 1234)),
-        (f"when,host,players\n{T},a,1", "--time-column", {"time_column": "when"}, (T, 1)),
+        (f"host,seen,players\na,{T},1", "--time-column", {"time_column": "Seen"}, (T, 1)),
         (f"time,box,players\n{T},a,1\n{T},b,1", "--server-column", {"server_column": ["box"]}, (T, 1)),
         (
             f"time,host,port,players\n{T},a,1,5\n{T},a,2,6",
@@ -216,6 +215,18 @@ def test_what_is_ambiguous_names_the_flag_that_settles_it(read, content, cause, 
         (stamped("18:00", "18:05"), "is not a time"),
         (stamped("2026-03-13 12:00 CST", "2026-03-13 12:05 CST"), "is not a time"),
         (LINES + '{"timestamp": 1', "line 5 is not valid JSON"),
+        (f"time,server,metric,Value\n{T},a,players,about 41\n", "csv: Value: 'about 41'"),
+        (
+            "time,mode,players\n" + "".join(f"2025-04-06 0{n // 2}:10,{'ab'[n % 2]},{n}\n" for n in range(8)),
+            "differ in 'mode'.*--server-column",
+        ),
+        (
+            json.dumps([{"metric": {"__name__": "cpu_total", "instance": "a"}, "value": [T, "4"]}]),
+            "two readings",
+        ),
+        (f"{'long name ' * 9},b\n1,2\n", f"'{'long name ' * 8}long name', b with --time-column"),
+        (b"PK\x03\x04 cut short", "damaged"),
+        (b"SQLite format 3\0 cut short", "database cannot be read"),
         (b"PAR1 cut short", "cut short"),
         ("timestamp,server,players\n", "no rows"),
         ("", "empty"),
@@ -251,6 +262,30 @@ def test_text_times_within_one_hour_keep_their_minutes_and_seconds(read, form):
 def test_a_column_for_each_metric_of_each_server(read):
     rows = read(f"time,eu players,eu cpu,eu-2 players,eu-2 cpu,us players\n{T},1,2,3,4,5\n")
     assert [tuple(row.values())[1:] for row in rows] == [("eu", 1, 2), ("eu-2", 3, 4), ("us", 5, None)]
+
+
+def cells(rows):
+    return [tuple(row.values()) for row in rows]
+
+
+def test_a_file_with_no_header_keeps_its_first_row(read, caplog):
+    assert cells(read(f"{T},41,17\n{T + 1},44,19\n"))[:2] == [(T, "column 2", 41), (T, "column 3", 17)]
+    assert "no header" in caplog.text
+    assert cells(read(f"amber,{T},41\ncinder,{T},17\n")) == [(T, "amber", 41), (T, "cinder", 17)]
+    assert read(f"{T},41\n") == [{"timestamp": T, "server": "load", "players": 41}]
+
+
+def test_columns_of_one_name_are_separate_servers(read, caplog):
+    assert cells(read(f"Time,Value,Value\n{T},41,17\n")) == [(T, "load-1", 41), (T, "load-2", 17)]
+    assert "2 columns are named 'Value'" in caplog.text
+    rows = read(f"time,players,cpu,time,players,cpu\n{T},1,2,{T + 1},3,4\n")
+    assert cells(rows) == [(T, "load-1", 1, 2), (T + 1, "load-2", 3, 4)]
+
+
+def test_perfmon_gives_its_offset_and_hosts(read):
+    header = r'"(PDH-CSV 4.0) (Central Europe Standard Time)(-60)","\\A\Memory\Pages","\\B\Memory\Pages"'
+    rows = read(header + '\n"03/12/2026 19:00:00.000","1","2"\n', timezone="Asia/Tokyo")
+    assert rows == [{"timestamp": T - 86_400, "server": s, "Memory\\Pages": n} for n, s in enumerate("AB", 1)]
 
 
 def test_a_total_beside_its_servers_is_not_one_more(read, caplog):

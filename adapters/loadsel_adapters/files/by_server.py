@@ -16,6 +16,7 @@ from loadsel_adapters.files.settings import FileSettings
 from loadsel_adapters.files.text import is_text, note, tidy
 
 _BETWEEN_WORDS = r"[\s:._-]"
+_COUNTER_PATH = re.compile(r"\\\\([^\\]+)\\(.+)")  # Windows writes \\host\object\counter
 _TOTALS = ("total", "totals", "grand_total", "sum", "all", "all_servers")
 
 
@@ -26,10 +27,13 @@ class Legend(NamedTuple):
 
 def server_legends(headers: list[str], path: Path, settings: FileSettings, unnamed: str) -> dict[str, Legend]:
     """What each column of numbers holds. Empty if they are the metrics of one server."""
+    paths = [found for header in headers if (found := _COUNTER_PATH.fullmatch(header))]
+    if len(paths) == len(headers) and not settings.columns:
+        return {found[0]: Legend(found[1], found[2]) for found in paths}
     legends = _named_legends(headers, unnamed)
     are_servers = settings.columns == "servers"
     if not settings.columns and settings.named_metrics().isdisjoint(headers):
-        are_servers = bool(legends) or 3 * sum(map(names.is_measure, headers)) < len(headers)
+        are_servers = bool(legends) or not names.are_measures(headers)
         guess, other = ("servers", "metrics") if are_servers else ("the metrics of one server", "servers")
         note("%s: the columns are taken as %s; if they are not, give --columns %s.", path.name, guess, other)
     if not are_servers:
@@ -56,7 +60,7 @@ def stacked(table: pa.Table, legends: dict[str, Legend], labels: Collection[str]
         values = pa.concat_arrays([part.combine_chunks() for part in parts])
         rows = rows.append_column(metric, values)
         has_value |= np.asarray(values.is_valid())
-    return rows.filter(has_value)
+    return rows.filter(has_value) if len(servers) > 1 else rows
 
 
 def _named_legends(headers: list[str], load: str) -> dict[str, Legend]:

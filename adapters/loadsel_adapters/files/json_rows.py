@@ -1,32 +1,63 @@
-"""JSON and JSON Lines, as a table or as labelled series."""
+"""JSON and JSON Lines, as a table or as labelled series.
+
+The readings are that table in the document which has numbers, and the load above all, at the most times.
+"""
 
 import json
 import re
-from contextlib import suppress
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from loadsel.errors import InputError
-from loadsel_adapters.files.text import tidy
+from loadsel_adapters.files import names
+from loadsel_adapters.files.cells import Columns, first_cells, is_numeric, table_of
+from loadsel_adapters.files.json_tables import TIME, VALUE, Found, tables_in
+from loadsel_adapters.files.text import note
+from loadsel_adapters.files.timestamps import find_time
 
 _BETWEEN_VALUES = re.compile(r"(?:[\s,]+|//.*)*")
+_TOO_DEEP = "this JSON is nested too deeply or has a huge number; give flat rows"
+
+
+class Candidate(NamedTuple):
+    name: str  # its path, with * for keys that differ
+    lists: int
+    columns: Columns
+    time: str | None
+    has_own_time: bool
+
+    def merit(self, load: str) -> tuple[int, ...]:
+        first = first_cells(self.columns)
+        numbers = [name for name, cell in first.items() if name != self.time and is_numeric(cell)]
+        has_load = bool(names.find_load(numbers, load))
+        times = _hashable(self.columns[self.time]) if self.time else []
+        whose = names.find(self.columns, names.SERVER)
+        readings = set(zip(times, _hashable(self.columns[whose]), strict=False) if whose else times)
+        is_timed = has_load or (self.has_own_time and self.lists > 0)
+        place = self.lists > 0, -self.lists, len(next(iter(self.columns.values())))
+        return bool(numbers), len(set(times)) > 1, is_timed, has_load, len(readings) or 1, *place
 
 
 def is_json(text: str) -> bool:
-    return bool(re.match(r'(?:\s|//.*\n)*(\{\s*["}]|\[\s*[\[{\]])', text))
+    return bool(re.match(r'(?:\s|//.*\n)*(\{\s*["}]|\[\s*([\[{\]]|([\d.]+|"[^"\n]*")\s*,))', text))
 
 
-def read_json(text: str) -> pa.Table | list[dict[str, Any]]:
+def read_json(text: str, wanted: str | None, load: str) -> pa.Table | list[dict[str, Any]]:
     """A table of rows, or the series of a Prometheus result or a VictoriaMetrics export."""
-    records = [record for value in _values(text) for record in _records(value)]
-    if not all(isinstance(record, dict) for record in records):
-        raise InputError('give rows as objects, such as {"timestamp": 1772388000, "server": "eu-1", ...}')
-    if records and all(isinstance(record.get("metric"), dict) for record in records):
-        return records
-    rows = [_flat(record) for record in records]
-    keys = dict.fromkeys(key for row in rows for key in row)
-    return pa.table([_column([row.get(key) for row in rows]) for key in keys], names=list(map(tidy, keys)))
+    values, found = _values(text), []
+    try:
+        for table in tables_in(values, {}, (), int(len(values) > 1)):
+            if all(map(_is_series, table.rows)):
+                return table.rows
+            if "errorType" in table.columns and "error" in table.columns.get("status", ()):
+                reason = first_cells(table.columns).get("error")
+                raise InputError(f"this is a failed query ({reason!s:.120}); export it again")
+            found += [table] if table.columns else []
+    except RecursionError:
+        raise InputError(_TOO_DEEP) from None
+    return table_of(_chosen(found, wanted, load).columns) if found else pa.table({})
 
 
 def _values(text: str) -> list[Any]:
@@ -40,42 +71,114 @@ def _values(text: str) -> list[Any]:
             f"line {error.lineno} is not valid JSON ({error.msg}); correct or remove it"
         ) from None
     except (ValueError, RecursionError):
-        raise InputError("this JSON is nested too deeply or has a huge number; give flat rows") from None
-    return values
+        raise InputError(_TOO_DEEP) from None
+    if len(values) > 1 and not {dict, list}.issuperset(map(type, values)):
+        raise InputError('give rows as objects, such as {"timestamp": 1772388000, "server": "eu-1", ...}')
+    is_row = [
+        type(value) is list and bool(value) and not isinstance(value[0], list | dict) for value in values
+    ]
+    return [values] if all(is_row) else values
 
 
-def _records(value: Any) -> list[Any]:
-    """The rows in a value, out of any envelope such as {"data": {"result": [...]}}."""
-    if not isinstance(value, dict):
-        return value if isinstance(value, list) else [value]
-    if value.get("status") == "error" and "errorType" in value:
-        raise InputError(f"this is a failed query ({value.get('error')!s:.120}); export it again")
-    if "metric" in value or {list, dict}.isdisjoint(map(type, value.values())):
-        return [value]
-    lengths = {len(cells) if isinstance(cells, list) else 0 for cells in value.values()}
-    if len(value) > 1 and len(lengths) == 1 and all(lengths):  # a list for each column
-        return [dict(zip(value, row, strict=True)) for row in zip(*value.values(), strict=True)]
-    for key in ("data", "result", "results", "rows", "records", *(value if len(value) == 1 else ())):
-        inner = value.get(key)
-        if isinstance(inner, list) or (isinstance(inner, dict) and "result" in inner):
-            return _records(inner)
-    return [value]
+def _is_series(row: dict[str, Any]) -> bool:
+    return type(row.get("metric")) is dict and type(row.get("values", row.get("value"))) is list
 
 
-def _flat(record: dict[str, Any]) -> dict[str, Any]:
-    """Inner objects, such as `tags` and `fields`, give their keys to the row."""
-    if dict not in map(type, record.values()):
-        return record
-    row = {key: value for key, value in record.items() if not isinstance(value, dict)}
-    for outer, inner in record.items():
-        if isinstance(inner, dict):
-            row |= {f"{outer}.{key}" if key in row else key: value for key, value in _flat(inner).items()}
-    return row
+def _chosen(found: list[Found], wanted: str | None, load: str) -> Candidate:
+    alike: dict[tuple[Any, ...], list[Found]] = {}
+    for table in found:
+        alike.setdefault(_shape(table, load), []).append(table)
+    candidates = list(map(_joined, alike.values()))
+    if wanted:
+        by_name = {each.name: each for each in (*(_joined([table]) for table in found), *candidates)}
+        return by_name[names.require(by_name, wanted, "--table", "table")]
+    if len(found) == 1:
+        best, others = candidates[0], []
+    else:
+        ranked = sorted(((each.merit(load), each) for each in candidates), key=lambda m: m[0], reverse=True)
+        best = ranked[0][1]
+        others = [each.name for merit, each in ranked[1:] if all(merit[:3]) and _is_apart(each, best)]
+    is_envelope = not best.lists and any(type(cells[0]) is list for cells in best.columns.values())
+    if is_envelope and not any(
+        is_numeric(best.columns[n][0]) for n in best.columns if names.find_load([n], load)
+    ):
+        raise InputError("no list in this JSON has both times and numbers; export it again, with its times")
+    if others:
+        note("Read %r, and left out %s; --table picks another.", best.name, names.choices(others))
+    return best
 
 
-def _column(cells: list[Any]) -> pa.Array:
-    if (kinds := set(map(type, cells)) - {type(None)}) <= {int, float} or kinds in ({str}, {bool}):
-        with suppress(pa.ArrowException, OverflowError, UnicodeError):
-            return pa.array(cells)
-    texts = [cell if cell is None or isinstance(cell, str) else json.dumps(cell) for cell in cells]
-    return pa.array([text and text.encode(errors="replace") for text in texts], pa.string())
+def _is_apart(table: Candidate, chosen: Candidate) -> bool:
+    """Whether a table is neither around the chosen one nor flattened into it."""
+    return table.lists > chosen.lists or (table.lists == chosen.lists and table.has_own_time)
+
+
+def _shape(table: Found, load: str) -> tuple[Any, ...]:
+    """Tables at one depth are parts of one if they have the same load, or else the same fields."""
+    first = first_cells(table.columns)
+    is_leaf = not any(isinstance(cell, list | dict) for cell in table.rows[0].values())
+    own_load = names.find_load((name for name in first if is_numeric(first[name])), load)
+    fields = (find_time(first), own_load, is_leaf) if own_load else frozenset(first)
+    return len(table.path), table.lists, fields
+
+
+def _joined(parts: list[Found]) -> Candidate:
+    """One table, with the time and the names that its rows have from the objects and keys around them."""
+    sizes = [len(part.rows) for part in parts]
+    columns, outer = _stacked([p.columns for p in parts], sizes), _stacked([p.outer for p in parts], sizes)
+    levels = list(zip(*(part.path for part in parts), strict=True))
+    path = ".".join(keys[0] if len(set(keys)) == 1 else "*" for keys in levels) or "."
+    time, around = find_time(first_cells(columns)), outer.pop(TIME, None)
+    # A row's own date may be only when its server started.
+    is_own = bool(time) and (not around or _variety(columns[time or ""]) >= _variety(around))
+    if around and not is_own and (_variety(around) > 1 or "*" in path or names.find(columns, names.SERVER)):
+        columns, time = {TIME: around} | {name: columns[name] for name in columns if name != TIME}, TIME
+    keys = [[key for key, size in zip(level, sizes, strict=True) for _ in range(size)] for level in levels]
+    if time and max(sizes) == 1 < len(parts) == _variety(columns[time]):
+        keys = []  # each reading has a key of its own, which names nothing
+    columns = _named(columns, time, outer, keys) if time else columns
+    return Candidate(path, parts[0].lists, columns, time, is_own)
+
+
+def _named(columns: Columns, time: str, outer: Columns, keys: list[list[Any]]) -> Columns:
+    """Keys and legends name a lone value's metric if they sound like metrics, and otherwise its series."""
+    outer = {name: cells for name, cells in outer.items() if name not in columns}
+    varying = [name for name, cells in outer.items() if _variety(cells) > 1]
+    has_server = names.find([*columns, *outer], names.SERVER[:-1])
+    legend = names.find(varying, names.LEGEND) or names.find(outer, names.LEGEND)
+    if not has_server and not names.find(varying, (*names.LEGEND, *names.METRIC)):
+        legend = next(iter(varying), legend)
+    legends = [outer.pop(legend)] if legend else []
+    numbers = [name for name, cell in first_cells(columns).items() if name != time and is_numeric(cell)]
+    is_lone = len(numbers) == 1 and not names.find([*columns, *outer], names.METRIC[:-1])
+    series = []
+    for cells in (*legends, *reversed(keys)):
+        distinct = set(map(str, cells))
+        is_open = is_lone and (len(distinct) > 1 or names.find(numbers, names.VALUE))
+        if is_open and (names.are_measures(distinct) or (has_server and len(distinct) > 1 and cells in keys)):
+            columns = {VALUE if name == numbers[0] else name: own for name, own in columns.items()}
+            outer["metric"], is_lone = cells, False
+        elif len(distinct) > 1 or (cells in legends and not names.find(columns, names.SERVER)):
+            series.append(cells)
+    if series:
+        outer["series"] = ["/".join(map(str, reversed(parts))) for parts in zip(*series, strict=True)]
+    return columns | {name: cells for name, cells in outer.items() if name not in columns}
+
+
+def _stacked(parts: list[Columns], sizes: list[int]) -> Columns:
+    if len(parts) == 1:
+        return dict(parts[0])
+    return {
+        name: [
+            cell for part, size in zip(parts, sizes, strict=True) for cell in part.get(name) or [None] * size
+        ]
+        for name in dict.fromkeys(chain.from_iterable(parts))
+    }
+
+
+def _hashable(cells: list[Any]) -> list[Any]:
+    return cells if {list, dict}.isdisjoint(map(type, cells)) else list(map(str, cells))
+
+
+def _variety(cells: list[Any]) -> int:
+    return len(set(_hashable(cells)))

@@ -9,7 +9,6 @@
 """
 
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -22,18 +21,17 @@ from loadsel.errors import InputError
 from loadsel.tables import split_by
 from loadsel.telemetry.batch import CAPACITY, STATE, as_names, name_codes
 from loadsel.telemetry.rows import POOL, SERVER, TIMESTAMP, UTC_TIME, ZONE
-from loadsel.wording import listed
 from loadsel_adapters.files import names
 from loadsel_adapters.files.by_server import server_legends, stacked
+from loadsel_adapters.files.roles import METRIC, VALUE, metric_spellings, with_repeats_apart, with_usual_names
 from loadsel_adapters.files.settings import FileSettings
 from loadsel_adapters.files.tables import RawTable, with_numbers
-from loadsel_adapters.files.text import cell_error, is_text, note, tidy_names
-from loadsel_adapters.files.timestamps import in_utc, stamps_in
+from loadsel_adapters.files.text import cell_error, is_text, note
+from loadsel_adapters.files.timestamps import in_utc, stamps_under
 from loadsel_adapters.pull.exposition import parse_key
 from loadsel_adapters.relabel.routing import Router
 from loadsel_adapters.relabel.series import History, Series, prometheus_series
 
-_METRIC, _VALUE = "\0metric", "\0value"  # no header can be these
 _MAX_CELLS_A_ROW = 4
 _DATE = re.compile(r"[-_ .]*20\d\d[-_.]?\d\d[-_.]?\d\d.*")
 
@@ -42,23 +40,27 @@ def arrange(cells: RawTable, path: Path, settings: FileSettings, unnamed: str) -
     """`unnamed` is the metric of values that the file gives no name."""
     if not cells.table.num_rows:
         raise InputError("this has no rows of data; export it again")
-    table = cells.table
+    own_name = _DATE.sub("", stem_of(path)) or path.resolve().parent.name
+    table = with_repeats_apart(cells, own_name, settings)
     for name, _, value in (folder.partition("=") for folder in path.parent.parts):
         if value and name not in table.column_names:  # a partition, as in server=eu-1/part-0.parquet
             table = table.append_column(name, pa.repeat(unquote(value), table.num_rows))
-    table = _with_usual_names(table, settings, unnamed)
-    labels = {TIMESTAMP, SERVER, POOL, ZONE, STATE, _METRIC, *settings.pool_by}
-    required = {_VALUE, CAPACITY, *settings.named_metrics()}
-    table = with_numbers(cells._replace(table=table), labels, required, settings.decimal)
-    for name, shown in ((SERVER, SERVER), (_METRIC, "metric")):
+    table, titles = with_usual_names(table, settings, unnamed)
+    labels = {TIMESTAMP, SERVER, POOL, ZONE, STATE, METRIC, *settings.pool_by}
+    required = {VALUE, CAPACITY, *settings.named_metrics()}
+    table = with_numbers(cells._replace(table=table), labels, required, settings.decimal, titles)
+    for name in (SERVER, METRIC):
         if name in table.column_names and table[name].null_count:
-            raise cell_error(shown, table[name], None, "needs a name; fill it in, or remove the row")
-    times = _times(table, settings)
-    table = table.set_column(table.column_names.index(TIMESTAMP), TIMESTAMP, pa.array(times, UTC_TIME))
+            raise cell_error(titles[name], table[name], None, "needs a name; fill it in, or remove the row")
+    if METRIC in table.column_names:
+        metrics = as_names(table[METRIC], table.num_rows)
+        spellings = pa.array(metric_spellings(metrics.dictionary.to_pylist(), settings))
+        table = table.set_column(table.column_names.index(METRIC), METRIC, spellings.take(metrics.indices))
+    table = _with_times(table, _times(table, titles[TIMESTAMP], settings))
     if not cells.is_typed or SERVER not in cells.table.column_names:
         _check_rows_differ(table)
         _check_servers_stay_put(table)
-    table = _pivoted(table) if _METRIC in table.column_names else table
+    table = _pivoted(table) if METRIC in table.column_names else table
     measured = [n for n in table.column_names if n not in labels and not is_text(table[n])]
     if SERVER in table.column_names:
         return _series_in_rows(table, measured, unnamed) or table
@@ -68,76 +70,22 @@ def arrange(cells: RawTable, path: Path, settings: FileSettings, unnamed: str) -
         return _series_in_columns(table, measured, settings, unnamed)
     if legends := server_legends(measured, path, settings, unnamed):
         return stacked(table, legends, labels)
-    server = _DATE.sub("", stem_of(path)) or path.resolve().parent.name
-    return table.append_column(SERVER, pa.repeat(server, table.num_rows))
+    return table.append_column(SERVER, pa.repeat(own_name, table.num_rows))
 
 
 def stem_of(path: Path) -> str:
     return Path(re.sub(r"(?i)\.gz$", "", path.name)).stem
 
 
-def _with_usual_names(table: pa.Table, settings: FileSettings, unnamed: str) -> pa.Table:
-    table = _with_date_and_time_joined(table) if not settings.time_column else table
-    table = _with_server_named(table, settings.server_column) if settings.server_column else table
-    free, renamed = table.column_names, {}
-
-    def claim(role: str, usual: tuple[str, ...], given: str | None = None) -> bool:
-        _require(table, [given] if given else [], "--time-column")
-        if header := given or (role if role in free else names.find(free, usual)):
-            renamed[header] = role
-            free.remove(header)
-        return bool(header)
-
-    dated = next((field.name for field in table.schema if pa.types.is_timestamp(field.type)), None)
-    if not claim(TIMESTAMP, names.TIME, settings.time_column) and not claim(TIMESTAMP, (), dated):
-        raise InputError(
-            f"no column has a usual name for times; pick one of {_listed(free)} with --time-column"
-        )
-    for name in (*settings.pool_by, POOL, ZONE, STATE, CAPACITY, *sorted(settings.named_metrics())):
-        if name != SERVER:
-            claim(name, (names.plain(name),))
-    if SERVER in free or not settings.columns:
-        # A typed column of numbers called `world` or `node` is more likely a metric.
-        could_name = [n for n in free if is_text(table[n]) or names.plain(n) in names.SERVER[:5]]
-        claim(SERVER, (), names.find(could_name, names.SERVER))
-    if names.find(free, names.VALUE) and unnamed not in renamed.values():
-        claim(_VALUE if claim(_METRIC, names.METRIC) else unnamed, names.VALUE)
-    if settings.load == "players" and "players" not in renamed.values():
-        claim("players", (), names.find((n for n in free if not _is_switch(table[n])), names.PLAYERS))
-    # A column that has lost its name to another, or that is pandas' index, is not data.
-    taken = set(renamed.values())
-    kept = [n for n in table.column_names if n in renamed or not (n in taken or _is_index(n))]
-    return table.select(kept).rename_columns([renamed.get(name, name) for name in kept])
-
-
-def _is_switch(column: pa.ChunkedArray) -> bool:
-    """`online` may count players, or only say whether the server is up."""
-    return str(column[0].as_py()).strip().casefold() in ("true", "false")
-
-
-def _require(table: pa.Table, headers: Sequence[str], flag: str) -> None:
-    if absent := [header for header in headers if header not in table.column_names]:
-        raise InputError(
-            f"{flag}: there is no column {absent[0]!r}; give one of {_listed(table.column_names)}"
-        )
-
-
-def _with_server_named(table: pa.Table, headers: tuple[str, ...]) -> pa.Table:
-    _require(table, headers, "--server-column")
-    server = pc.binary_join_element_wise(*(tidy_names(table[header]) for header in headers), "/")
-    spent = {SERVER, *headers} if len(headers) == 1 else {SERVER}
-    return table.select([name for name in table.column_names if name not in spent]).append_column(
-        SERVER, server
-    )
-
-
-def _check_rows_differ(table: pa.Table) -> None:
+def _check_rows_differ(table: pa.Table, clocks_may_repeat: bool = False) -> None:
     """A few repeated rows are resends. Many are several servers that the chosen column cannot tell apart."""
-    keys = [TIMESTAMP, SERVER, POOL, ZONE, _METRIC]
+    keys = [TIMESTAMP, SERVER, POOL, ZONE, METRIC]
     distinct = _groups(table, keys).max() + 1
     if 10 * (table.num_rows - distinct) <= table.num_rows:
         return
     others = [name for name in table.column_names if name not in keys]
+    if clocks_may_repeat and 2 * distinct > table.num_rows:  # then any measurement differs as well
+        others = [name for name in others if is_text(table[name])]
     for name in sorted(others, key=lambda name: not is_text(table[name])):
         could_name = is_text(table[name]) or SERVER not in table.column_names or names.plain(name) == "port"
         if could_name and 10 * (_groups(table, [*keys, name]).max() + 1 - distinct) > table.num_rows:
@@ -164,29 +112,22 @@ def _check_servers_stay_put(table: pa.Table) -> None:
             )
 
 
-def _is_index(header: str) -> bool:
-    return header in ("column 1", "Unnamed: 0", "__index_level_0__")
-
-
-def _with_date_and_time_joined(table: pa.Table) -> pa.Table:
-    date, time = (names.find(table.column_names, [name]) for name in ("date", "time"))
-    if not date or not time or not re.match(r"\s*\d\d?:\d\d", str(table[time][0].as_py())):
-        return table
-    joined = pc.binary_join_element_wise(table[date].cast(pa.string()), table[time].cast(pa.string()), " ")
-    return table.drop_columns([date, time]).append_column(time, joined)
-
-
-def _listed(headers: list[str]) -> str:
-    return listed([f"{header!r:.40}" for header in headers])
-
-
-def _times(table: pa.Table, settings: FileSettings) -> Ints:
-    stamps = stamps_in(TIMESTAMP, table[TIMESTAMP], settings.dates)
+def _times(table: pa.Table, header: str, settings: FileSettings) -> Ints:
+    stamps = stamps_under(header, table[TIMESTAMP], settings.dates, bool(settings.file_timezone))
     if settings.file_timezone and getattr(table[TIMESTAMP].type, "tz", "") is None:
         stamps.is_local[:] = True  # otherwise they are UTC, by the custom of data frames
     if not stamps.is_local.any():
         return stamps.time
-    return in_utc(TIMESTAMP, stamps, _groups(table, [SERVER, ZONE, _METRIC]), settings.zone_of_files)
+    try:
+        return in_utc(header, stamps, _groups(table, [SERVER, ZONE, METRIC]), settings.zone_of_files)
+    except InputError:
+        # Servers that nothing tells apart repeat each time, and so look like a change of the clocks.
+        _check_rows_differ(_with_times(table, stamps.time), clocks_may_repeat=True)
+        raise
+
+
+def _with_times(table: pa.Table, times: Ints) -> pa.Table:
+    return table.set_column(table.column_names.index(TIMESTAMP), TIMESTAMP, pa.array(times, UTC_TIME))
 
 
 def _groups(table: pa.Table, columns: list[str]) -> Ints:
@@ -209,13 +150,13 @@ def _groups(table: pa.Table, columns: list[str]) -> Ints:
 def _pivoted(table: pa.Table) -> pa.Table:
     """A long table as a wide one."""
     rows = _groups(table, [TIMESTAMP, SERVER, POOL, ZONE])
-    metrics = as_names(table[_METRIC], table.num_rows)
+    metrics = as_names(table[METRIC], table.num_rows)
     cells = np.full((len(metrics.dictionary), rows.max() + 1), np.nan)
-    values = np.asarray(table[_VALUE].cast(pa.float64(), safe=False))
+    values = np.asarray(table[VALUE].cast(pa.float64(), safe=False))
     cells[name_codes(metrics), rows] = values
     if (others := np.flatnonzero(~np.isclose(cells[name_codes(metrics), rows], values, equal_nan=True))).size:
         note("%d rows repeat the time, server and metric of a later row, whose value is used.", len(others))
-    wide = table.drop_columns([_METRIC, _VALUE]).take(np.unique(rows, return_index=True)[1])
+    wide = table.drop_columns([METRIC, VALUE]).take(np.unique(rows, return_index=True)[1])
     for name, column in zip(metrics.dictionary.to_pylist(), cells, strict=True):
         wide = wide.append_column(name, pa.array(column, from_pandas=True))
     return wide

@@ -12,6 +12,9 @@ DecimalMark = Literal["point", "comma"]
 
 
 class FileSettings(MappingSettings):
+    table: Name | None = Field(
+        None, description="The table, sheet or JSON path to read, if a file has several."
+    )
     time_column: Name | None = Field(None, description="The column of times, if it has no usual name.")
     server_column: tuple[Name, ...] = Field(
         (), description="A column that names the server, or is part of its name."

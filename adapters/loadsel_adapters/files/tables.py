@@ -1,7 +1,7 @@
-"""A table, from a Parquet, Arrow, CSV, TSV, JSON or JSON Lines file, gzipped or not."""
+"""A table, from a Parquet, Arrow, CSV, TSV, JSON or JSON Lines file, a workbook or a SQLite database."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +13,8 @@ import pyarrow.parquet as pq
 
 from loadsel.arrays import Mask
 from loadsel.errors import InputError
+from loadsel.telemetry.rows import TIMESTAMP
+from loadsel_adapters.files.containers import SQLITE, WORKBOOKS, read_database, read_workbook
 from loadsel_adapters.files.delimited import read_delimited
 from loadsel_adapters.files.json_rows import is_json, read_json
 from loadsel_adapters.files.numbers import NumberReader
@@ -26,12 +28,13 @@ class RawTable(NamedTuple):
     table: pa.Table
     separator: str = ""
     is_typed: bool = False  # the format declares types, so its text is meant as text
+    headers: tuple[str, ...] = ()  # as the file has them, where some repeat
 
 
-def read_table(path: Path, decimal: DecimalMark | None = None) -> pa.Table:
+def read_table(path: Path, decimal: DecimalMark | None = None, wanted: str | None = None) -> pa.Table:
     """The table, with numbers as numbers. Codes such as `007` stay text."""
     with blaming(path):
-        cells = read_raw_table(path)
+        cells = read_raw_table(path, wanted)
         if isinstance(cells, list):
             raise InputError("this holds series, not a table; run it through `loadsel convert` first")
         return (
@@ -50,8 +53,13 @@ def blaming(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: {str(error).splitlines()[0]:.160}; export it again") from None
 
 
-def read_raw_table(path: Path) -> RawTable | list[dict[str, Any]]:
-    """What a file holds. Its content tells its format, whatever its name."""
+def read_raw_table(
+    path: Path, wanted: str | None = None, load: str = "players"
+) -> RawTable | list[dict[str, Any]]:
+    """What a file holds. Its content tells its format, whatever its name.
+
+    Of several tables it is the `wanted` one, or else the one with readings, of the `load` above all.
+    """
     if path.is_dir():
         raise InputError("this is a folder; give one file")
     content = read_bytes(path)
@@ -63,14 +71,17 @@ def read_raw_table(path: Path) -> RawTable | list[dict[str, Any]]:
             return RawTable(opened(content).read_all(), is_typed=True)
     except (pa.ArrowException, OSError):
         raise InputError("this Parquet or Arrow file is cut short or damaged; copy it again") from None
-    if content.startswith((b"PK\x03\x04", b"\x1f\x8b")):
-        raise InputError("this is a workbook or an archive; save it as CSV, or end a gzip file's name in .gz")
+    if content.startswith(SQLITE):
+        return RawTable(read_database(path, wanted, load))
+    if content.startswith(WORKBOOKS):
+        return _without_blanks(read_workbook(content, wanted, load))
+    if content.startswith(b"\x1f\x8b"):
+        raise InputError("this is a gzip file; end its name in .gz")
     text = decoded(content)
     del content  # a copy of the whole file
     if not is_json(text):
-        table, separator = read_delimited(text)
-        return RawTable(_without_blanks(table), separator)
-    found = read_json(text)
+        return _without_blanks(*read_delimited(text))
+    found = read_json(text, wanted, load)
     return found if isinstance(found, list) else RawTable(found)
 
 
@@ -79,22 +90,28 @@ def with_numbers(
     labels: Collection[str],
     required: Collection[str] = (),
     decimal: DecimalMark | None = None,
+    titles: Mapping[str, str] | None = None,
 ) -> pa.Table:
-    """Text columns as numbers where they hold numbers. `labels` stay text, and `required` may not."""
+    """Text columns as numbers where they hold numbers. `labels` stay text, and `required` may not.
+
+    `titles` are what the file calls the columns that have been renamed.
+    """
     headers, columns = cells.table.column_names, cells.table.columns
     others = [column for name, column in zip(headers, columns, strict=True) if name not in labels]
     reader = NumberReader(others, cells.separator, {"point": ".", "comma": ",", None: None}[decimal])
 
     def read(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
-        if not is_text(column) or (cells.is_typed and name not in required):
+        is_name = name in labels and name != TIMESTAMP  # as a server's number is
+        if not (is_text(column) or is_name) or (cells.is_typed and name not in required):
             return column
-        numbers = None if name in labels else reader.read(name, column.cast(pa.string()), name in required)
+        title = titles.get(name, name) if titles else name
+        numbers = None if name in labels else reader.read(title, column.cast(pa.string()), name in required)
         return tidy_names(column) if numbers is None else numbers
 
     return pa.table(list(map(read, headers, columns)), names=headers)
 
 
-def _without_blanks(table: pa.Table) -> pa.Table:
+def _without_blanks(table: pa.Table, separator: str = "") -> RawTable:
     """Spreadsheets leave rows and columns of bare separators."""
     blank = np.ones(table.num_rows, bool)
     for column in table.itercolumns():
@@ -110,7 +127,8 @@ def _without_blanks(table: pa.Table) -> pa.Table:
     for name in (headers[at] or f"column {at + 1}" for at in kept):
         unique.append(f"{name}.{seen[name]}" if seen[name] else name)
         seen[name] += 1
-    return table.select(kept).rename_columns(unique)
+    repeating = tuple(headers[at] for at in kept) if len(seen) < len(kept) else ()
+    return RawTable(table.select(kept).rename_columns(unique), separator, headers=repeating)
 
 
 def _is_blank(column: pa.ChunkedArray) -> Mask:

@@ -1,8 +1,9 @@
 """Times as files give them: Unix numbers of any unit, or text with or without an offset."""
 
 import re
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,8 @@ from dateutil import parser
 
 from loadsel.arrays import Ints, Mask, run_starts
 from loadsel.errors import InputError
-from loadsel.times import DAY, HOUR, SECOND, format_time, step_of
+from loadsel.times import DAY, HOUR, MINUTE, SECOND, format_time, step_of
+from loadsel_adapters.files import names
 from loadsel_adapters.files.settings import DateOrder
 from loadsel_adapters.files.text import cell_error, is_text
 
@@ -21,6 +23,16 @@ _CLOCK = (
     r"^(?P<hour>(?:[^:]*[ T])?\d\d?):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?"
     r"(?P<rest>$|[^\d:.,].*)"
 )
+_DATE = re.compile(
+    r"\s*((19|20)\d\d([-/.])\d\d?\3\d\d?(?![.\d])|\d\d?([-/.])\d\d?\4(20\d\d\b|\d\d,? \d\d?:)"
+    r"|(\w{3,9},? )?(\d\d? [A-Z][a-z]{2,8}|[A-Z][a-z]{2,8} \d\d?),? 20\d\d\b)"
+)
+_UNIX_TIME = re.compile(r"\s*[12]\d{9}(\d{3}){0,3}(\.\d*)?\s*")
+_TIME_HINT = re.compile(
+    r"(?i:time|date|stamp|epoch|clock|^(t|x|at|dt|when|index|labels|column \d+)$)|(_a|[a-z]A)t$"
+)
+_PERFMON = re.compile(r"\(PDH-[CT]SV [\d.]+\).*\((-?\d{1,3})\)")  # ends with the minutes behind UTC
+_OFFSET = re.compile(r"(?i)(?<![a-z])(?:UTC|GMT) ?(?:([-+])(\d\d?):?(\d\d)?)?[)\]]?$")
 _NOT_A_TIME = "is not a time; correct it as in 2026-03-01T18:00:00Z, or remove the row if it is not data"
 _SPREADSHEET_EPOCH = 25_569  # 1970-01-01, in days
 _LAST_TIME = 1 << 42  # in 2109
@@ -29,6 +41,36 @@ _LAST_TIME = 1 << 42  # in 2109
 class Stamps(NamedTuple):
     time: Ints
     is_local: Mask  # the file gave no offset, so the time is what some clock on a wall showed
+
+
+def looks_like_time(cell: Any) -> bool:
+    """Whether a cell is a date, or a number as large as the Unix times of our day."""
+    text = cell if isinstance(cell, str) else f"{cell:.0f}" if isinstance(cell, float) else None
+    if type(cell) is int:
+        text = str(cell) if abs(cell) < 1 << 64 else None
+    return bool(text and (_UNIX_TIME.fullmatch(text) or _DATE.match(text)))
+
+
+def find_time(row: Mapping[str, Any]) -> str | None:
+    """The column of times, by its name or else by a cell. A count of bytes is as large as a Unix time."""
+    if usual := names.find(row, names.TIME):
+        return usual
+    timed = [name for name, cell in row.items() if looks_like_time(cell)]
+    likely = (n for n in timed if _TIME_HINT.search(n) or _DATE.match(str(row[n])) or n == next(iter(row)))
+    return next((name for name in likely if len(timed) == 1 or not names.is_measure(name)), None)
+
+
+def stamps_under(header: str, column: pa.ChunkedArray, order: DateOrder | None, has_zone: bool) -> Stamps:
+    """As `stamps_in`, with the offset in a header such as `Time (UTC+1)`, unless the user gave a zone."""
+    perfmon, stated = _PERFMON.fullmatch(header), _OFFSET.search(header)
+    stamps = stamps_in(header, column, order or ("month-first" if perfmon else None))
+    if perfmon and not has_zone:
+        ahead = -int(perfmon[1])
+    elif stated and not has_zone:
+        ahead = (60 * int(stated[2] or 0) + int(stated[3] or 0)) * (-1 if stated[1] == "-" else 1)
+    else:
+        return stamps
+    return _all(stamps.time - stamps.is_local * ahead * MINUTE, is_local=False)
 
 
 def stamps_in(name: str, column: pa.ChunkedArray, order: DateOrder | None) -> Stamps:

@@ -22,6 +22,8 @@ from loadsel_adapters.relabel.mapper import COMPLETE, UNMARKED, Mapped, Mapper, 
 from loadsel_adapters.relabel.series import History, Series, readings_of
 
 SUFFIXES = (".parquet", ".pq", ".arrow", ".arrows", ".feather", ".csv", ".tsv", ".json", ".jsonl", ".ndjson")
+# Beside other recordings, these are more often a copy of them, or no recording at all.
+CONTAINERS = (".xlsx", ".xlsm", ".xls", ".ods", ".db", ".sqlite", ".sqlite3")
 
 
 def read_recording(paths: Sequence[Path], settings: FileSettings) -> pa.Table | Batch:
@@ -33,7 +35,7 @@ def read_recording(paths: Sequence[Path], settings: FileSettings) -> pa.Table | 
         is_named = len(files) > 1 and names.is_measure(stem) and settings.load not in stem.casefold()
         unnamed = stem if is_named else settings.load
         with blaming(file):
-            raw = read_raw_table(file)
+            raw = read_raw_table(file, settings.table, settings.load)
             if isinstance(raw, list):
                 histories += histories_in(raw, unnamed, {})
                 patience = UNMARKED if "timestamps" in raw[0] else patience  # raw samples, on no grid
@@ -49,7 +51,12 @@ def read_recording(paths: Sequence[Path], settings: FileSettings) -> pa.Table | 
     mapping = Mapping(settings, keep_bookkeeping=True)
     readings = readings_of(histories if settings.every_rule else _with_servers(histories, mapping))
     mapper = Mapper(mapping, patience)
-    batch = joined_batch([mapper.map(readings, int(readings.time.max(initial=0)))])
+    mapped = mapper.map(readings, int(readings.time.max(initial=0)))
+    if not len(mapped.batch) and mapper.catalog["is_counter"].any() and all(len(h[1]) < 2 for h in histories):
+        raise InputError(
+            "a counter needs two readings to give a rate, and each has one; export a range query"
+        )
+    batch = joined_batch([mapped])
     if tables:
         raise InputError(
             "some files hold tables and others labelled series; convert each kind by itself first"
@@ -106,8 +113,9 @@ def _files_in(folder: Path) -> list[Path]:
         file for file in found if not any(p.startswith((".", "_")) for p in file.relative_to(folder).parts)
     ]
     files = [file for file in visible if file.name.lower().removesuffix(".gz").endswith(SUFFIXES)]
+    files = files or [file for file in visible if file.suffix.lower() in CONTAINERS and file.name[0] != "~"]
     if not files:
-        raise InputError(f"{folder}: this folder has no file that ends in {', '.join(SUFFIXES)}")
+        raise InputError(f"{folder}: this folder has no file that ends in {', '.join(SUFFIXES + CONTAINERS)}")
     if others := sorted(set(visible) - set(files)):
         note("Skipped %d files that are not recordings, such as %s.", len(others), others[0].name)
     return files

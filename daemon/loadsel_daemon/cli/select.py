@@ -15,7 +15,7 @@ from loadsel.errors import InputError
 from loadsel.selection.methods import SELECTION_METHODS
 from loadsel.selection.table import USUAL_COUNT, RankedTable, rank_table
 from loadsel.wording import listed, printable
-from loadsel_adapters.files.names import TIME, find, plain
+from loadsel_adapters.files.names import TIME, find, plain, spelled
 from loadsel_adapters.files.settings import DateOrder, DecimalMark
 from loadsel_adapters.files.tables import read_table
 from loadsel_adapters.files.text import is_text
@@ -48,6 +48,9 @@ MAYBE_DURATIONS = ("time", "ts", "ds")
     metavar="COLUMN",
     help="The column that orders the rows in time. [default: one with a usual name]",
 )
+@click.option(
+    "--table", "part", metavar="NAME", help="The table, sheet or JSON path, if the file has several."
+)
 @click.option("--dates", type=click.Choice(get_args(DateOrder)), help="How to read 01/02/26.")
 @click.option("--decimal", type=click.Choice(get_args(DecimalMark)), help="The decimal mark, as in 1,234.")
 @click.option(
@@ -62,12 +65,15 @@ def command(
     target: str,
     method: str,
     time: str | None,
+    part: str | None,
     dates: DateOrder | None,
     decimal: DecimalMark | None,
     as_json: bool,
     **options: Any,
 ) -> None:
-    rows = read_table(table, decimal)
+    rows = read_table(table, decimal, part)
+    target, time = spelled(rows.column_names, target), time and spelled(rows.column_names, time)
+    options["ignore"] = [spelled(rows.column_names, name) for name in options["ignore"]]
     named, time = time, time or _time_column(rows, {target, *options["ignore"]})
     if time and (place := rows.schema.get_field_index(time)) >= 0 and is_text(rows[place]) and len(rows):
         try:
