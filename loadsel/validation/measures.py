@@ -28,6 +28,10 @@ def positive_class(classes: Array, sizes: Ints) -> int:
     return min(range(2), key=lambda at: (-_sickness(str(classes[at])), sizes[at]))
 
 
+def is_healthy(label: str) -> bool:
+    return _sickness(label) < 0
+
+
 def _sickness(label: str) -> int:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z\d])", " ", label).casefold()
     words = re.sub(r"(?!^-)[\W_]+", " ", spaced).strip()

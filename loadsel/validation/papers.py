@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from loadsel import selection
 from loadsel.validation.comparison import GENES, best_genes, classifier, folds, scaled
 from loadsel.validation.gene_set import GeneSet
-from loadsel.validation.measures import Row, accuracies, stability
+from loadsel.validation.measures import Row, accuracies, is_healthy, stability
 
 # The genes that the TD paper finds among its best 25 on Golub's data.
 NINE_GENES = (
@@ -70,7 +70,7 @@ def clustering(data: GeneSet, genes: str, restarts: int, seed: int) -> Row:
 
 def pc_lr(data: GeneSet, form: str, seeds: range) -> Row:
     """Tumour against normal, by PCA and logistic regression on the genes that PC-LR picks in each fold."""
-    x, y = data.values, np.where(data.labels == "normal", "normal", "tumour")
+    x, y = data.values, np.where([*map(is_healthy, data.labels)], "normal", "tumour")
     truth, predicted, selections, claims = [], [], [], []
     for seed in seeds:
         for train, test in folds(data, seed):

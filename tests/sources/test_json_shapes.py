@@ -67,6 +67,11 @@ ONE_SERVER = {
     "rows with lists of players": [row | {"list": [{"name": n, "ping": 9} for n in "ab"]} for row in ROWS],
     "columns by row number": {"time": dict(enumerate(ISO)), "players": dict(enumerate(AMBER))},
     "a list of columns": [TIMES, AMBER],
+    "a start and a step": {"data": {"start": T, "step": 300, "values": AMBER}},
+    "keyed by time, beside a remark": {"updated": LATER} | dict(pairs(AMBER, ISO)),
+    "keyed by day and hour": {"2026-03-13": dict(pairs(AMBER, ["18:00", "18:05", "18:10"]))},
+    "wrapped values": [{"time": {"$date": t}, "players": {"N": str(n)}} for t, n in pairs(AMBER, ISO)],
+    "beside summaries": {"hourly": ROWS, "30d": ROWS[:2], "peaks": ROWS[1:]},
 }
 TWO_SERVERS = {
     "labelled lists": {
@@ -127,6 +132,15 @@ TWO_SERVERS = {
     },
     "one axis": {"labels": ISO, "datasets": [{"label": s, "data": v} for s, v in LOADS.items()]},
     "one axis, and keys": {"timestamps": TIMES, "series": LOADS},
+    "beside their total": {"total": pairs([38, 42, 47])} | {s: pairs(v) for s, v in LOADS.items()},
+    "named somewhere nearby": [
+        {"schema": {"ref": s[0], "fields": [{}, {"labels": {"instance": s}}]}, "data": [TIMES, v]}
+        for s, v in LOADS.items()
+    ],
+    "named in a list": {
+        "name": "fleet",
+        "result": [{"dimensions": [s], "timestamps": TIMES, "values": v} for s, v in LOADS.items()],
+    },
     "search hits": {
         "took": 3,
         "hits": {"hits": [{"_source": dict(zip(HEADER, r, strict=True))} for r in FLEET]},
@@ -156,8 +170,34 @@ def test_an_envelope_gives_its_label_and_nothing_else(read):
     assert rows == [{"timestamp": t, "server": "Sessions", "Average": n} for t, n in pairs(AMBER)]
 
 
+def test_lists_with_no_names_are_numbered(read, caplog):
+    for document in ([pairs(v) for v in LOADS.values()], {"t": TIMES, "graph": [*LOADS.values()]}):
+        assert loads(read(document))[:2] == [[T, "series 1", 31], [T, "series 2", 7]]
+    assert "numbered" in caplog.text
+
+
+def test_polls_of_a_moving_window_are_one_server(read):
+    polls = [{"data": [[T + 300 * n, 5], [T + 300 * (n + 1), 4]]} for n in range(6)]
+    assert {row["server"] for row in read(*polls)} == {"amber"}
+
+
+def test_what_is_part_of_the_readings_is_not_called_left_out(read, caplog):
+    assert loads(read({"edges": [{"node": row} for row in ROWS]})) == FLEET[::2]
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("gap", ["\n", "", ",\n", " \n\n", ' // a "remark}\n', ", // more\n"])
+def test_values_may_be_joined_in_any_way_and_their_text_is_untouched(tmp_path, gap):
+    servers = ["a}{b", "http://c", 'd"] [', "\\ud83d", "\N{GRINNING FACE}", "cut \ud83d"]
+    rows = [json.dumps({"time": T, "server": s, "up": True, "cpu": float("nan")}) for s in servers]
+    (tmp_path / "a.json").write_text(gap.join([*rows, ""]))
+    found = trace(tmp_path / "a.json")
+    assert {(row["server"], row["up"]) for row in found} == {(s, 1) for s in [*servers[:-1], "cut ?"]}
+
+
 def test_a_single_reading_is_not_its_envelope(read):
     assert loads(read({"timestamp": LATER, "players": 1, "history": ROWS[:1]})) == FLEET[:1]
+    assert loads(read({"time": T, "server": "a", "players": None, "list": []})) == [[T, "a", None]]
     assert loads(read(ROWS[0] | {"motd": ["a", "b"]})) == FLEET[:1]
 
 
@@ -171,7 +211,10 @@ def test_other_readings_are_pointed_out_and_can_be_picked(read, caplog):
 @pytest.mark.parametrize(
     ("document", "cause"),
     [
-        ({"start": T, "step": 300, "values": AMBER}, "no list in this JSON has both times and numbers"),
+        (
+            {"start": 1000 * T, "step": 300, "values": AMBER},
+            "no list in this JSON has both times and numbers",
+        ),
         ({"status": "error", "errorType": "bad_data", "error": "parse error"}, "failed query .parse error"),
         ({"status": "success", "data": {"resultType": "matrix", "result": []}}, "no list"),
         ([], "no rows"),

@@ -87,6 +87,11 @@ SAME = {
     "Full label,a 007,a NA\nLabel,007,NA\n"
     "2026/03/13 18:00:00,1200.5,3\n2026/03/13 18:05:00,1300,0\n",
     "servers above the header": f",007,NA\ntime,players,players\n{T},1200.5,3\n{T + 300},1300,0\n",
+    "a row of units": CLEAN.replace("\n", "\nUTC,,count\n", 1),
+    "joined files": CLEAN.replace(f"{T + 300},007", f"timestamp,server,players\n{T + 300},007"),
+    "a day and an hour": "Datum;Uhrzeit;server;players\n"
+    + "".join(f"13.03.2026;18:0{(t - T) // 60};{s};{p}\n" for t, s, p in ROWS),
+    "Julian days": stamped("2461113.25", "2461113.2534722"),
     "long, in any case": "time,server,metric,value\n"
     + "".join(f"{t},{s},{'Player Count' if t == T else 'player count'},{p}\n" for t, s, p in ROWS),
     "sums with no server": json.dumps(SERIES).replace("instance", "region"),
@@ -225,6 +230,8 @@ def test_what_is_ambiguous_names_the_flag_that_settles_it(read, content, cause, 
             "two readings",
         ),
         (f"{'long name ' * 9},b\n1,2\n", f"'{'long name ' * 8}long name', b with --time-column"),
+        (f"time,metric,value\n{T},cpu,1\n{T},cpu,2\n", "differ in 'value'"),
+        (LINES + '{"a": ' + "[" * 5000, "line 5 is not valid JSON"),
         (b"PK\x03\x04 cut short", "damaged"),
         (b"SQLite format 3\0 cut short", "database cannot be read"),
         (b"PAR1 cut short", "cut short"),
@@ -273,6 +280,36 @@ def test_a_file_with_no_header_keeps_its_first_row(read, caplog):
     assert "no header" in caplog.text
     assert cells(read(f"amber,{T},41\ncinder,{T},17\n")) == [(T, "amber", 41), (T, "cinder", 17)]
     assert read(f"{T},41\n") == [{"timestamp": T, "server": "load", "players": 41}]
+
+
+def test_a_long_file_needs_no_header(read):
+    assert cells(read("2026-03-13,18:00,a,players,4\n2026-03-13,18:00,a,cpu,5\n")) == [(T, "a", 4, 5)]
+
+
+def test_a_servers_name_may_span_the_metrics_below_it(read):
+    rows = read(f"time,eu,,us,\n,players,cpu,players,cpu\n{T},1,2,3,4\n")
+    assert cells(rows) == [(T, "eu", 1, 2), (T, "us", 3, 4)]
+
+
+@pytest.mark.parametrize("mark", ",\t")
+@pytest.mark.parametrize(
+    ("cell", "name"),
+    [
+        *[('"Big" Realm', "Big Realm"), ('"eu-1" ', "eu-1"), ('"Hi" all', "Hi all"), ('5" disk', '5" disk')],
+        *[(' "a,b"', "a,b"), ('"a,\t\nb" ', "a,\t\nb")],
+    ],
+)
+def test_text_may_stand_beside_quotes(read, mark, cell, name):
+    rows = read(f"time{mark}server{mark}players\n{T}{mark}{cell}{mark}5\n{T}{mark}z{mark}6")
+    assert cells(rows) == [(T, name, 5), (T, "z", 6)]
+
+
+@pytest.mark.parametrize(
+    "rest", ['"a,5\n{T},b,6\n', '"a,5\n{T},"b",6\n', '"a,5\n{T},"b,6\n', 'a,"5', 'a,"5\n{T},b,6\n']
+)
+def test_a_quote_that_is_never_closed_swallows_no_rows(read, rest):
+    with pytest.raises(InputError, match="line 3 has a quote that is never closed"):
+        read(f"time,server,players\n{T},z,1\n{T}," + rest.format(T=T))
 
 
 def test_columns_of_one_name_are_separate_servers(read, caplog):

@@ -17,7 +17,6 @@ from loadsel_adapters.files.text import is_text, note, tidy
 
 _BETWEEN_WORDS = r"[\s:._-]"
 _COUNTER_PATH = re.compile(r"\\\\([^\\]+)\\(.+)")  # Windows writes \\host\object\counter
-_TOTALS = ("total", "totals", "grand_total", "sum", "all", "all_servers")
 
 
 class Legend(NamedTuple):
@@ -87,7 +86,7 @@ def _without(header: str, word: str) -> str:
 
 def _without_totals(servers: list[str]) -> list[str]:
     """Beside its parts, a total would count every player twice."""
-    parts = [server for server in servers if names.plain(server) not in _TOTALS] or servers
+    parts = [server for server in servers if names.plain(server) not in names.TOTALS] or servers
     for total in sorted(set(servers) - set(parts)):
         note("Left out %r as the total of the other columns; if it is a server, rename it.", total)
     return parts

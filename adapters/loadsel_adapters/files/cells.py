@@ -1,7 +1,7 @@
 """Columns of Python values, as JSON and SQLite give them."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -12,11 +12,23 @@ from loadsel_adapters.files.text import tidy
 from loadsel_adapters.files.timestamps import find_time
 
 Columns = dict[str, list[Any]]
+_ARROW_TYPES: dict[frozenset[type], pa.DataType] = {
+    frozenset(): pa.null(),
+    frozenset({int}): pa.int64(),
+    frozenset({float}): pa.float64(),
+    frozenset({int, float}): pa.float64(),
+    frozenset({bool}): pa.bool_(),
+    frozenset({str}): pa.string(),
+}
 
 
 def first_cells(columns: Columns) -> dict[str, Any]:
     """Each column's first cell that holds anything."""
     return {name: next((c for c in cells if c not in (None, "")), None) for name, cells in columns.items()}
+
+
+def is_nested(cells: Iterable[Any]) -> bool:
+    return not {list, dict}.isdisjoint(map(type, cells))
 
 
 def is_numeric(cell: Any) -> bool:
@@ -33,9 +45,9 @@ def table_of(columns: Columns) -> pa.Table:
 
 
 def _array(cells: list[Any]) -> pa.Array:
-    """A column of one type keeps it, and any other is text."""
-    if (kinds := set(map(type, cells)) - {type(None)}) <= {int, float} or kinds in ({str}, {bool}):
-        with suppress(pa.ArrowException, OverflowError, UnicodeError):
-            return pa.array(cells)
+    """A column of numbers stays one, and any other is text."""
+    if kind := _ARROW_TYPES.get(frozenset(map(type, cells)) - {type(None)}):
+        with suppress(pa.ArrowException, OverflowError):
+            return pa.array(cells, kind).cast(pa.string() if kind == pa.bool_() else kind)
     texts = [c if c is None or isinstance(c, str) else json.dumps(c, default=bytes.hex) for c in cells]
-    return pa.array([text and text.encode(errors="replace") for text in texts], pa.string())
+    return pa.array(texts, pa.string())

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable
-from itertools import islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from _csv import Reader
 
 SEPARATORS = ";,\t|"  # of two that split equally well, the first wins
-_CELLS_AT_ONCE = 1 << 16
+_CELLS_AT_ONCE = 1 << 14
 csv.field_size_limit(1 << 26)
 
 
@@ -31,7 +31,7 @@ def read_delimited(text: str) -> tuple[pa.Table, str]:
         separator = declared[1] if declared else max(SEPARATORS, key=lambda mark: _fit(_sample(head, mark)))
         header = find_header(_sample(head, separator))
         start = sum(len(line) + 1 for line in head[: header.lines])
-        columns = _columns(text[start:], separator, len(header.names), header.lines + bool(declared))
+        columns = _columns(text[start:].encode(), separator, len(header.names), header.lines + bool(declared))
     except csv.Error as error:
         raise InputError(f"this is not a table ({error}); check for a quote that is never closed") from None
     if header.remark:
@@ -39,13 +39,13 @@ def read_delimited(text: str) -> tuple[pa.Table, str]:
     return pa.table(columns, names=header.names), separator
 
 
-def _reader(lines: Iterable[str], separator: str, strict: bool) -> "Reader":
-    # Arrow's reader is quicker, but takes neither a space before a quote nor spare separators.
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+def _reader(lines: Iterable[str], separator: str) -> "Reader":
+    # Arrow's reader takes neither a space before a quote nor spare separators.
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
 def _sample(lines: list[str], separator: str) -> Sample:
-    reader = _reader((f"{line}\n" for line in lines), separator, strict=False)
+    reader = _reader((f"{line}\n" for line in lines), separator)
     return dict(islice(((reader.line_num, row) for row in reader if "".join(row).strip()), SAMPLE_ROWS))
 
 
@@ -54,15 +54,17 @@ def _fit(rows: Sample) -> tuple[bool, int, int]:
     return width > 1, count, width
 
 
-def _columns(body: str, separator: str, width: int, lines_above: int) -> list[pa.ChunkedArray]:
-    reader = _reader(io.StringIO(body), separator, strict=True)
+def _columns(body: bytes, separator: str, width: int, lines_above: int) -> list[pa.ChunkedArray]:
+    # With an empty line at the end, even a quote left open in the last row spans lines.
+    reader = _reader(chain(io.TextIOWrapper(io.BytesIO(body), "utf-8"), ["\n"]), separator)
     cells: list[str] = []
     chunks = []  # Arrow's text takes a fraction of the memory of Python's
-    for row in reader:
+    for count, row in enumerate(reader, 1):  # noqa: B007
         if len(row) != width:
             if not "".join(row).strip():
                 continue
             if len(row) < width or "".join(row[width:]).strip():
+                _check_quotes(body, separator, lines_above)
                 raise InputError(
                     f"line {lines_above + reader.line_num} has {len(row)} cells and the header has {width}; "
                     f"complete or remove it, and put quotes around cells that hold {separator!r}"
@@ -72,5 +74,18 @@ def _columns(body: str, separator: str, width: int, lines_above: int) -> list[pa
         if len(cells) >= _CELLS_AT_ONCE:
             chunks.append(pa.array(cells, pa.string()))
             cells = []
+    if reader.line_num > count:
+        _check_quotes(body, separator, lines_above)
     by_row = pa.concat_arrays([*chunks, pa.array(cells, pa.string())])
     return [pa.chunked_array([by_row.take(np.arange(first, len(by_row), width))]) for first in range(width)]
+
+
+def _check_quotes(body: bytes, separator: str, lines_above: int) -> None:
+    """Text may follow a closing quote, unless the cell has swallowed rows: then that quote opens another."""
+    mark = separator.encode()
+    quoted = rb'(?m)(?:^|%s) *"((?:[^"]|"")*+)(?:"(?=(.?)))?' % re.escape(mark)
+    for cell in re.finditer(quoted, body):
+        inside, after = cell.groups()
+        if after is None or (b"\n" in inside and mark in inside and after.strip() not in mark):
+            line = lines_above + body.count(b"\n", 0, cell.start()) + 1
+            raise InputError(f"line {line} has a quote that is never closed; close or remove it")

@@ -1,8 +1,8 @@
 """Which of a table's first rows name its columns."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import NamedTuple
 
 from loadsel.errors import InputError
@@ -35,7 +35,8 @@ def find_header(rows: Sample) -> Header:
     full = [line for line, row in rows.items() if 2 * sum(map(bool, row)) > width] or list(rows)
     line = next((at for at in full[:10] if names.find(rows[at][:_SEARCHED_CELLS], names.TIME)), None)
     end = line or full[0]
-    if not line and (first := _first_reading(rows)):
+    first = _first_reading(rows)
+    if first and not line:
         above = [at for at in full if at < first]
         if not above:
             remark = "There is no header, so the columns are named by position, from 'column 1'."
@@ -47,6 +48,9 @@ def find_header(rows: Sample) -> Header:
     header = [tidy(name) for name in rows[line]]
     if earlier := [at for at in rows if at < line]:
         header = _grouped(header, rows[earlier[-1]])
+    below = [at for at in rows if end < at < (first or 0)]
+    if below and all(_is_subheader(rows[at]) for at in below):  # such as units, or each server's metrics
+        header, end = _subdivided(header, rows[below[0]]), below[-1]
     has_row_names = len(header) == width - 1 and not names.find(header, names.TIME)  # as R writes them
     remark = f"Skipped the other lines above the data; the header is on line {line}."
     return Header([""] * has_row_names + header, end, remark if earlier or end > line else "")
@@ -75,11 +79,35 @@ def _could_head(row: list[str]) -> bool:
     return _says_it_names(row) or not any(map(is_number, row))
 
 
+def _is_subheader(row: list[str]) -> bool:
+    return not any(is_number(cell) or re.search(r"\d\d", cell) for cell in row)
+
+
+def _subdivided(header: list[str], below: Sequence[str]) -> list[str]:
+    """Names that repeat, or span several columns, are told apart by the row below."""
+    if len(below) != len(header):
+        return header
+    spans = _spread(header)
+    counts = Counter(spans)
+    return [
+        f"{span} {tidy(part)}".strip() if counts[span] > 1 and tidy(part) else name
+        for name, span, part in zip(header, spans, below, strict=True)
+    ]
+
+
+def _spread(row: Sequence[str]) -> list[str]:
+    """A merged cell has its text in its first column only."""
+    cells = list(map(tidy, row))
+    for at in range(1, len(cells)):
+        cells[at] = cells[at] or cells[at - 1]
+    return cells
+
+
 def _grouped(header: list[str], above: Sequence[str]) -> list[str]:
     """Names that repeat are told apart by the row above, whose cells may each span several columns."""
     if len(set(header)) == len(header) or len(above) != len(header):
         return header
-    groups = accumulate([tidy(cell) for cell in above], lambda last, cell: cell or last)
+    groups = _spread(above)
     counts = Counter(header)
     joined = [
         f"{g} {name}" if g and counts[name] > 1 else name for g, name in zip(groups, header, strict=True)

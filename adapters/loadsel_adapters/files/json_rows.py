@@ -3,8 +3,7 @@
 The readings are that table in the document which has numbers, and the load above all, at the most times.
 """
 
-import json
-import re
+from collections import Counter
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -12,13 +11,12 @@ import pyarrow as pa
 
 from loadsel.errors import InputError
 from loadsel_adapters.files import names
-from loadsel_adapters.files.cells import Columns, first_cells, is_numeric, table_of
-from loadsel_adapters.files.json_tables import TIME, VALUE, Found, tables_in
+from loadsel_adapters.files.cells import Columns, first_cells, is_nested, is_numeric, table_of
+from loadsel_adapters.files.json_series import series_names
+from loadsel_adapters.files.json_tables import AROUND, TIME, VALUE, Found, tables_in
+from loadsel_adapters.files.json_values import json_values
 from loadsel_adapters.files.text import note
 from loadsel_adapters.files.timestamps import find_time
-
-_BETWEEN_VALUES = re.compile(r"(?:[\s,]+|//.*)*")
-_TOO_DEEP = "this JSON is nested too deeply or has a huge number; give flat rows"
 
 
 class Candidate(NamedTuple):
@@ -27,57 +25,49 @@ class Candidate(NamedTuple):
     columns: Columns
     time: str | None
     has_own_time: bool
+    is_numbered: bool  # its series have no names but their places
+
+    def has_load(self, load: str) -> bool:
+        first = first_cells(self.columns)
+        return bool(names.find_load((n for n in first if first[n] is None or is_numeric(first[n])), load))
 
     def merit(self, load: str) -> tuple[int, ...]:
         first = first_cells(self.columns)
         numbers = [name for name, cell in first.items() if name != self.time and is_numeric(cell)]
-        has_load = bool(names.find_load(numbers, load))
+        has_load = self.has_load(load)
         times = _hashable(self.columns[self.time]) if self.time else []
         whose = names.find(self.columns, names.SERVER)
         readings = set(zip(times, _hashable(self.columns[whose]), strict=False) if whose else times)
         is_timed = has_load or (self.has_own_time and self.lists > 0)
         place = self.lists > 0, -self.lists, len(next(iter(self.columns.values())))
-        return bool(numbers), len(set(times)) > 1, is_timed, has_load, len(readings) or 1, *place
-
-
-def is_json(text: str) -> bool:
-    return bool(re.match(r'(?:\s|//.*\n)*(\{\s*["}]|\[\s*([\[{\]]|([\d.]+|"[^"\n]*")\s*,))', text))
+        return bool(numbers) or has_load, len(set(times)) > 1, is_timed, has_load, len(readings) or 1, *place
 
 
 def read_json(text: str, wanted: str | None, load: str) -> pa.Table | list[dict[str, Any]]:
     """A table of rows, or the series of a Prometheus result or a VictoriaMetrics export."""
     values, found = _values(text), []
-    try:
-        for table in tables_in(values, {}, (), int(len(values) > 1)):
-            if all(map(_is_series, table.rows)):
-                return table.rows
-            if "errorType" in table.columns and "error" in table.columns.get("status", ()):
-                reason = first_cells(table.columns).get("error")
-                raise InputError(f"this is a failed query ({reason!s:.120}); export it again")
-            found += [table] if table.columns else []
-    except RecursionError:
-        raise InputError(_TOO_DEEP) from None
-    return table_of(_chosen(found, wanted, load).columns) if found else pa.table({})
+    for table in tables_in(values, {}, (), int(len(values) > 1)):
+        if all(map(_is_series, table.rows)):
+            return table.rows
+        if "errorType" in table.columns and "error" in table.columns.get("status", ()):
+            reason = first_cells(table.columns).get("error")
+            raise InputError(f"this is a failed query ({reason!s:.120}); export it again")
+        found += [table] if table.columns else []
+    if not found:
+        return pa.table({})
+    chosen = _chosen(found, wanted, load)
+    if chosen.is_numbered:
+        note("The lists in %r have no names, so each is taken as a server, and numbered.", chosen.name)
+    return table_of(chosen.columns)
 
 
 def _values(text: str) -> list[Any]:
-    decoder, values, at = json.JSONDecoder(), [], 0
-    try:
-        while (gap := _BETWEEN_VALUES.match(text, at)) and gap.end() < len(text):
-            value, at = decoder.raw_decode(text, gap.end())
-            values.append(value)
-    except json.JSONDecodeError as error:
-        raise InputError(
-            f"line {error.lineno} is not valid JSON ({error.msg}); correct or remove it"
-        ) from None
-    except (ValueError, RecursionError):
-        raise InputError(_TOO_DEEP) from None
-    if len(values) > 1 and not {dict, list}.issuperset(map(type, values)):
+    values = json_values(text)
+    kinds = set(map(type, values))
+    if not kinds <= {dict, list}:
         raise InputError('give rows as objects, such as {"timestamp": 1772388000, "server": "eu-1", ...}')
-    is_row = [
-        type(value) is list and bool(value) and not isinstance(value[0], list | dict) for value in values
-    ]
-    return [values] if all(is_row) else values
+    are_rows = kinds == {list} and all(row and not isinstance(row[0], list | dict) for row in values)
+    return [values] if are_rows else values
 
 
 def _is_series(row: dict[str, Any]) -> bool:
@@ -99,9 +89,7 @@ def _chosen(found: list[Found], wanted: str | None, load: str) -> Candidate:
         best = ranked[0][1]
         others = [each.name for merit, each in ranked[1:] if all(merit[:3]) and _is_apart(each, best)]
     is_envelope = not best.lists and any(type(cells[0]) is list for cells in best.columns.values())
-    if is_envelope and not any(
-        is_numeric(best.columns[n][0]) for n in best.columns if names.find_load([n], load)
-    ):
+    if is_envelope and not best.has_load(load):
         raise InputError("no list in this JSON has both times and numbers; export it again, with its times")
     if others:
         note("Read %r, and left out %s; --table picks another.", best.name, names.choices(others))
@@ -110,16 +98,19 @@ def _chosen(found: list[Found], wanted: str | None, load: str) -> Candidate:
 
 def _is_apart(table: Candidate, chosen: Candidate) -> bool:
     """Whether a table is neither around the chosen one nor flattened into it."""
-    return table.lists > chosen.lists or (table.lists == chosen.lists and table.has_own_time)
+    is_inside = chosen.name == "." or table.name.startswith(f"{chosen.name}.")
+    return table.lists > chosen.lists or (
+        table.lists == chosen.lists and table.has_own_time and not is_inside
+    )
 
 
 def _shape(table: Found, load: str) -> tuple[Any, ...]:
     """Tables at one depth are parts of one if they have the same load, or else the same fields."""
     first = first_cells(table.columns)
-    is_leaf = not any(isinstance(cell, list | dict) for cell in table.rows[0].values())
+    is_leaf = not is_nested(table.rows[0].values())
     own_load = names.find_load((name for name in first if is_numeric(first[name])), load)
     fields = (find_time(first), own_load, is_leaf) if own_load else frozenset(first)
-    return len(table.path), table.lists, fields
+    return len(table.path), table.lists, fields, *filter(names.is_view, table.path)
 
 
 def _joined(parts: list[Found]) -> Candidate:
@@ -128,6 +119,7 @@ def _joined(parts: list[Found]) -> Candidate:
     columns, outer = _stacked([p.columns for p in parts], sizes), _stacked([p.outer for p in parts], sizes)
     levels = list(zip(*(part.path for part in parts), strict=True))
     path = ".".join(keys[0] if len(set(keys)) == 1 else "*" for keys in levels) or "."
+    holders = outer.pop(AROUND, [])
     time, around = find_time(first_cells(columns)), outer.pop(TIME, None)
     # A row's own date may be only when its server started.
     is_own = bool(time) and (not around or _variety(columns[time or ""]) >= _variety(around))
@@ -136,8 +128,27 @@ def _joined(parts: list[Found]) -> Candidate:
     keys = [[key for key, size in zip(level, sizes, strict=True) for _ in range(size)] for level in levels]
     if time and max(sizes) == 1 < len(parts) == _variety(columns[time]):
         keys = []  # each reading has a key of its own, which names nothing
+    is_numbered = False
+    if time and holders and _lists_clash(columns, time, [*outer.values(), *keys], holders):
+        series, is_numbered = series_names(holders)
+        keys.append(series)
     columns = _named(columns, time, outer, keys) if time else columns
-    return Candidate(path, parts[0].lists, columns, time, is_own)
+    return Candidate(path, parts[0].lists, columns, time, is_own, is_numbered)
+
+
+def _lists_clash(
+    columns: Columns, time: str, labels: list[list[Any]], holders: list[tuple[Any, ...]]
+) -> bool:
+    """Whether lists that nothing yet tells apart give other values for the same times. Pages would agree."""
+    lists = [id(around[-1]) for around in holders]
+    sizes = Counter(lists)
+    if len(sizes) == 1 or _variety(columns[time]) > 2 * max(sizes.values()):  # as in polls of a moving window
+        return False
+    own = filter(None, (names.find(columns, usual) for usual in (names.SERVER, names.METRIC)))
+    key = [*map(_hashable, (columns[time], *labels, *map(columns.__getitem__, own)))]
+    values = [_hashable(columns[name]) for name, cell in first_cells(columns).items() if is_numeric(cell)]
+    distinct, by_list, by_value = (len(set(zip(*key, *more, strict=True))) for more in ([], [lists], values))
+    return 10 * (min(by_list, by_value) - distinct) > len(lists)
 
 
 def _named(columns: Columns, time: str, outer: Columns, keys: list[list[Any]]) -> Columns:
@@ -160,7 +171,7 @@ def _named(columns: Columns, time: str, outer: Columns, keys: list[list[Any]]) -
             outer["metric"], is_lone = cells, False
         elif len(distinct) > 1 or (cells in legends and not names.find(columns, names.SERVER)):
             series.append(cells)
-    if series:
+    if series := [cells for cells in series if _variety(cells) > 1] or series:
         outer["series"] = ["/".join(map(str, reversed(parts))) for parts in zip(*series, strict=True)]
     return columns | {name: cells for name, cells in outer.items() if name not in columns}
 
@@ -177,7 +188,7 @@ def _stacked(parts: list[Columns], sizes: list[int]) -> Columns:
 
 
 def _hashable(cells: list[Any]) -> list[Any]:
-    return cells if {list, dict}.isdisjoint(map(type, cells)) else list(map(str, cells))
+    return list(map(str, cells)) if is_nested(cells) else cells
 
 
 def _variety(cells: list[Any]) -> int:

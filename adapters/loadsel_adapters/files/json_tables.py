@@ -3,17 +3,24 @@
 Rows may be objects, lists of cells, values under keys that are times, or a list for each column.
 """
 
-from collections.abc import Iterator
-from itertools import chain
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice, repeat
 from typing import Any, NamedTuple
 
 from loadsel_adapters.files import names
-from loadsel_adapters.files.cells import Columns, first_cells, is_numeric
-from loadsel_adapters.files.timestamps import find_time, looks_like_time
+from loadsel_adapters.files.cells import Columns, first_cells, is_nested, is_numeric
+from loadsel_adapters.files.timestamps import find_time, is_time_of_day, looks_like_time
 
 TIME, VALUE = "time", "value"  # for cells that the document gives no name
 _AXIS = "\0axis"  # a list of times, which the lists of numbers further in may share
 _ZIPPED = "columns"
+AROUND = "\0around"  # the objects and lists that hold a row, from the outermost
+_TYPE_TAG = re.compile(r"\$\w+|[A-Z]")  # as in {"$date": ...} and {"N": "41"}
+_STARTS, _STEPS = (
+    ("start", "start_time", "point_start", "from"),
+    ("step", "interval", "point_interval", "period"),
+)
 
 
 class Found(NamedTuple):
@@ -26,7 +33,7 @@ class Found(NamedTuple):
 
 def tables_in(nodes: list[Any], outer: Columns, path: tuple[str, ...], lists: int) -> Iterator[Found]:
     """`nodes` are all the values at one path, and `outer` has a cell for each."""
-    objects = [at for at, node in enumerate(nodes) if type(node) is dict and node and not _is_keyed(node)]
+    objects = _objects(nodes)
     if objects:
         is_all = len(objects) == len(nodes)
         rows = nodes if is_all else [nodes[at] for at in objects]
@@ -35,7 +42,20 @@ def tables_in(nodes: list[Any], outer: Columns, path: tuple[str, ...], lists: in
         axes = outer.get(_AXIS) or [None] * len(nodes)
         entries = list(map(_entries, nodes, axes))
         if owners := [at for at, own in enumerate(entries) for _ in own]:
-            yield from tables_in(list(chain.from_iterable(entries)), _take(outer, owners), path, lists + 1)
+            outer = _take(_within(outer, nodes), owners)
+            yield from tables_in(list(chain.from_iterable(entries)), outer, path, lists + 1)
+
+
+def _within(outer: Columns, nodes: list[Any]) -> Columns:
+    around = outer.get(AROUND) or repeat(())
+    return outer | {AROUND: [(*up, node) for up, node in zip(around, nodes, strict=False)]}
+
+
+def _objects(nodes: list[Any]) -> Sequence[int]:
+    """Which nodes are rows. A million alike are told at once, by the few keys that they have."""
+    if set(map(type, nodes)) == {dict} and all(nodes) and not _starts_with_digit(set().union(*nodes)):
+        return range(len(nodes))
+    return [at for at, node in enumerate(nodes) if type(node) is dict and node and not _is_keyed(node)]
 
 
 def _with_inner(
@@ -43,8 +63,9 @@ def _with_inner(
 ) -> Iterator[Found]:
     """The table that these objects make, and then those inside them."""
     own = _transposed(rows)
-    inner = {key: cells for key, cells in own.items() if not {list, dict}.isdisjoint(map(type, cells))}
+    inner = {key: cells for key, cells in own.items() if is_nested(cells)}
     columns = _flat(own) if inner else own
+    inner = {key: cells for key, cells in inner.items() if not _is_wrapped(key, cells)}
     yield Found(path, lists, rows, columns, {name: cells for name, cells in outer.items() if name != _AXIS})
     if not inner:
         return
@@ -55,7 +76,7 @@ def _with_inner(
         for name, cell in first.items()
         if name != time and isinstance(cell, str | int) and _names_rows(name, columns[name], lists)
     }
-    outer = outer | naming | ({TIME: columns[time]} if time else {})
+    outer = _within(outer, rows) | naming | ({TIME: columns[time]} if time else {})
     if any(type(cell) is list or _is_keyed(cell) for cell in first_cells(inner).values()):
         own = _transposed([_zipped(row, is_alone=len(rows) == 1 and _AXIS not in outer) for row in rows])
         inner = {key: cells for key, cells in own.items() if key in inner or key == _ZIPPED}
@@ -67,7 +88,7 @@ def _with_inner(
 def _names_rows(name: str, cells: list[Any], lists: int) -> bool:
     """Whether a field says whose the readings inside are. An envelope's status and counts do not."""
     if names.find([name], (*names.SERVER, *names.METRIC, *names.LEGEND[: None if lists else -1], "pool")):
-        return not any(isinstance(cell, list | dict) for cell in cells)
+        return not is_nested(cells)
     is_text = all(isinstance(cell, str) for cell in cells)
     return is_text and not looks_like_time(cells[0]) and len(set(cells)) > 1
 
@@ -77,7 +98,7 @@ def _entries(node: Any, axis: list[Any] | None = None) -> list[Any]:
     if _is_keyed(node):
         if "0" in node:
             return list(node.values())
-        return [_row([time, *entry] if _is_cells(entry) else [time, entry]) for time, entry in node.items()]
+        return [_row([time, *entry] if _is_cells(entry) else [time, entry]) for time, entry in _timed(node)]
     if type(node) is not list or not node:
         return []
     if _is_cells(node):
@@ -85,12 +106,25 @@ def _entries(node: Any, axis: list[Any] | None = None) -> list[Any]:
         return list(map(_row, zip(axis or (), node, strict=True))) if is_series else []
     if type(node[0]) is not list or not all(_is_cells(entry) for entry in node if entry):
         return node
+    if axis and len(node) != len(axis) and all(len(entry) == len(axis) for entry in node):
+        return node
     node = [entry for entry in node if entry]
     if node and _is_times(node[0]) and len(node[0]) > 2 and len(set(map(len, node))) == 1:
         return list(map(_row, zip(*node, strict=True)))
     if len(node) > 1 and _header(node[0], len(node[1])):
         return [dict(zip(node[0], cells, strict=False)) for cells in node[1:]]
     return list(map(_row, node))
+
+
+def _timed(node: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """The entries under keys that are times, or under days and then times of day."""
+    for key, entry in node.items():
+        if not looks_like_time(key):
+            continue
+        if type(entry) is dict and entry and all(map(is_time_of_day, entry)):
+            yield from ((f"{key} {clock}", inner) for clock, inner in entry.items())
+        else:
+            yield key, entry
 
 
 def _row(cells: Any) -> dict[str, Any]:
@@ -124,9 +158,22 @@ def _zipped(row: dict[str, Any], is_alone: bool) -> dict[str, Any]:
             _ZIPPED: _rows_of(same),
             _AXIS: axis,
         }
+    if axis := _even_times(row, lists):
+        return row | {_AXIS: axis}
     if is_alone and len(lists) == len(row) > 1 and len(set(map(len, lists.values()))) == 1:
         return {_ZIPPED: _rows_of(lists)} if all(map(_is_cells, lists.values())) else row
     return row
+
+
+def _even_times(row: dict[str, Any], lists: Columns) -> list[Any]:
+    """The times that a start and a step, in one unit, give to the longest list of numbers."""
+    start, step = (row.get(names.find(row, usual) or "") for usual in (_STARTS, _STEPS))
+    if not (isinstance(start, int | float) and looks_like_time(start) and isinstance(step, int | float)):
+        return []
+    if step < start / 4e8:  # a few seconds at most, so perhaps the step is in some larger unit
+        return []
+    count = max((len(cells) for cells in lists.values() if _is_cells(cells)), default=0)
+    return [start + at * step for at in range(count)]
 
 
 def _header(cells: list[Any], width: int) -> list[str]:
@@ -143,16 +190,21 @@ def _header(cells: list[Any], width: int) -> list[str]:
 
 
 def _is_keyed(node: Any) -> bool:
-    """Whether an object is a list in all but form, as its keys are times or row numbers."""
-    if type(node) is not dict or not (first := next(iter(node), ""))[:1].isdigit():
+    """Whether an object is a list in all but form, as its keys are row numbers, or mostly times."""
+    if type(node) is not dict or not _starts_with_digit(node):
         return False
-    if first == "0":
+    if "0" in node:
         return list(node) == list(map(str, range(len(node))))
-    return looks_like_time(first) and looks_like_time(next(reversed(node)))
+    keys = list(islice(node, 15))
+    return 2 * sum(map(looks_like_time, keys)) > len(keys)
+
+
+def _starts_with_digit(keys: Iterable[str]) -> bool:
+    return any(key[:1].isdigit() for key in keys)
 
 
 def _is_cells(node: Any) -> bool:
-    return type(node) is list and bool(node) and {list, dict}.isdisjoint(map(type, node))
+    return type(node) is list and bool(node) and not is_nested(node)
 
 
 def _is_times(cells: list[Any], key: str = "") -> bool:
@@ -164,7 +216,7 @@ def _rows_of(columns: Columns) -> list[dict[str, Any]]:
 
 
 def _transposed(rows: list[dict[str, Any]]) -> Columns:
-    return {key: [row.get(key) for row in rows] for key in dict.fromkeys(chain.from_iterable(rows))}
+    return {key: list(map(dict.get, rows, repeat(key))) for key in dict.fromkeys(chain.from_iterable(rows))}
 
 
 def _flat(columns: Columns) -> Columns:
@@ -174,6 +226,9 @@ def _flat(columns: Columns) -> Columns:
         if dict not in map(type, cells) or any(map(_is_keyed, cells)):
             flat[key] = cells
             continue
+        if _is_wrapped(key, cells):
+            flat[key] = [next(iter(cell.values()), None) if type(cell) is dict else cell for cell in cells]
+            continue
         inner[key] = _flat(_transposed([cell if type(cell) is dict else {} for cell in cells]))
         others = [None if type(cell) is dict else cell for cell in cells]
         flat |= {key: others} if others.count(None) < len(others) else {}
@@ -182,5 +237,16 @@ def _flat(columns: Columns) -> Columns:
     return flat
 
 
-def _take(columns: Columns, rows: list[int]) -> Columns:
+def _is_wrapped(key: str, cells: list[Any]) -> bool:
+    """Whether objects only wrap a value that their own key names, as in {"cpu": {"value": 3}}."""
+    objects = [cell for cell in cells if type(cell) is dict]
+    if len(keys := set[str]().union(*objects)) != 1:
+        return False
+    [inner] = keys
+    is_named = names.is_measure(key) or bool(names.find([key], (*names.PLAYERS, *names.VALUE)))
+    says_nothing = _TYPE_TAG.fullmatch(inner) or (is_named and inner.casefold().endswith("value"))
+    return bool(says_nothing) and not is_nested([cell.get(inner) for cell in objects])
+
+
+def _take(columns: Columns, rows: Sequence[int]) -> Columns:
     return {name: [cells[at] for at in rows] for name, cells in columns.items()}

@@ -90,8 +90,9 @@ def _check_rows_differ(table: pa.Table, clocks_may_repeat: bool = False) -> None
         could_name = is_text(table[name]) or SERVER not in table.column_names or names.plain(name) == "port"
         if could_name and 10 * (_groups(table, [*keys, name]).max() + 1 - distinct) > table.num_rows:
             raise InputError(
-                f"rows with the same time and server differ in {name!r}; name the columns that tell servers "
-                "apart with --server-column, or call a column of a server's parts `zone`"
+                f"rows with the same time and server differ in {name.lstrip(VALUE[0])!r}; "
+                "name the columns that tell servers apart with --server-column, "
+                "or call a column of a server's parts `zone`"
             )
 
 

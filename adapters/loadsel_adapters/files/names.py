@@ -10,6 +10,7 @@ from loadsel.errors import InputError
 from loadsel.wording import listed, printable
 
 TIME = ("timestamp", "time", "datetime", "date_time", "time_stamp", "ts", "date", "epoch", "unix_time", "ds")
+TOTALS = ("total", "totals", "grand_total", "sum", "all", "all_servers")
 SERVER = (
     *("server", "server_name", "servername", "server_id", "gameserver", "instance", "hostname", "host"),
     *("node", "pod", "shard", "realm", "world", "channel", "machine", "vm", "series", "unique_id", "name"),
@@ -24,6 +25,10 @@ PLAYERS = (
 _MEASURE = re.compile(
     r"(?<![a-z])(cpu|mem|memory|ram|heap|busy|idle|tick|tps|fps|load|usage|latency|ping|bytes|packets|disk"
     r"|network|entities|queue|players?|count|sessions|connections|requests|errors)(?![a-z])"
+)
+_VIEW = re.compile(
+    r"(last_?|past_?|per_?|by_?)?(\d+_?(m|min|h|d|w|y)|\d*_?(minute|hour|day|week|month|year)(s|ly)?)|daily|today"
+    r"|yesterday|all_?time|raw|history|recent|latest|current|forecast|min|max|avg|average|mean|peaks?|records?"
 )
 
 
@@ -71,6 +76,11 @@ def are_measures(headers: Collection[str]) -> bool:
 def is_measure(name: str) -> bool:
     """Whether a name sounds like that of a metric, not of a server."""
     return bool(_MEASURE.search(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
+
+
+def is_view(name: str) -> bool:
+    """Whether a name is that of a span or a summary, such as `7d` or `peaks`, and so of no server."""
+    return plain(name) in TOTALS or bool(_VIEW.fullmatch(plain(name)))
 
 
 def loosely(name: str) -> str:

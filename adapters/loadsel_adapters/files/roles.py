@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import pairwise
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,7 +15,7 @@ from loadsel_adapters.files.cells import is_numeric
 from loadsel_adapters.files.settings import FileSettings
 from loadsel_adapters.files.tables import RawTable
 from loadsel_adapters.files.text import is_text, note, tidy_names
-from loadsel_adapters.files.timestamps import find_time
+from loadsel_adapters.files.timestamps import find_time, is_time_of_day, looks_like_time
 
 METRIC, VALUE = "\0metric", "\0value"  # no header can be these
 
@@ -39,13 +40,16 @@ def with_usual_names(
         if name != SERVER:
             claim(name, (names.plain(name),))
     words = [n for n in free if is_headless and n != SERVER and _holds_words(table[n])]
+    if len(words) == 2 == len(free) - 1 and names.are_measures(_first_names(table[words[1]])):
+        claim(METRIC, (), words.pop())
     if SERVER in free or not settings.columns:
         # A typed column of numbers called `world` or `node` is more likely a metric.
         could_name = [n for n in free if is_text(table[n]) or names.plain(n) in names.SERVER[:5]]
         claim(SERVER, (), names.find(could_name, names.SERVER) or next(iter(words), None))
     lone = free[0] if is_headless and len(free) == 1 else None
     if (lone or names.find(free, names.VALUE)) and unnamed not in renamed.values():
-        claim(VALUE if claim(METRIC, names.METRIC) else unnamed, names.VALUE, lone)
+        is_long = METRIC in renamed.values() or claim(METRIC, names.METRIC)
+        claim(VALUE if is_long else unnamed, names.VALUE, lone)
     if settings.load == "players" and "players" not in renamed.values():
         claim("players", (), names.find((n for n in free if not _is_switch(table[n])), names.PLAYERS))
     # A column that has lost its name to another, or that is pandas' index, is not data.
@@ -107,9 +111,12 @@ def _time_column(table: pa.Table, given: str | None) -> str:
     return found
 
 
+def _first_names(column: pa.ChunkedArray) -> list[str]:
+    return tidy_names(column[:100]).drop_null().to_pylist() if is_text(column) else []
+
+
 def _holds_words(column: pa.ChunkedArray) -> bool:
-    first = tidy_names(column[:100]).drop_null().to_pylist() if is_text(column) else []
-    return bool(first) and not any(map(is_numeric, first))
+    return bool(first := _first_names(column)) and not any(map(is_numeric, first))
 
 
 def _with_server_named(table: pa.Table, given: tuple[str, ...]) -> pa.Table:
@@ -131,8 +138,20 @@ def _is_index(header: str) -> bool:
 
 
 def _with_date_and_time_joined(table: pa.Table) -> pa.Table:
-    date, time = (names.find(table.column_names, [name]) for name in ("date", "time"))
-    if not date or not time or not re.match(r"\s*\d\d?:\d\d", str(table[time][0].as_py())):
+    if not (pair := _date_and_time(table)):
         return table
-    joined = pc.binary_join_element_wise(table[date].cast(pa.string()), table[time].cast(pa.string()), " ")
-    return table.drop_columns([date, time]).append_column(time, joined)
+    joined = pc.binary_join_element_wise(*(table[name].cast(pa.string()) for name in pair), " ")
+    return table.drop_columns(pair).append_column("time", joined)
+
+
+def _date_and_time(table: pa.Table) -> list[str]:
+    """Columns with those names; or else, where none is named for times, a date and then a time of day."""
+    first = {name: str(cell) for name, cell in table.slice(0, 1).to_pylist()[0].items()}
+    date, time = (names.find(first, [name]) for name in ("date", "time"))
+    if date and time:
+        return [date, time] if re.match(r"\s*\d\d?:\d\d", first[time]) else []
+    for day, clock in pairwise(first):
+        is_day = looks_like_time(first[day]) and ":" not in first[day] and not is_numeric(first[day])
+        if is_day and is_time_of_day(first[clock]) and names.find(first, names.TIME) in (None, clock):
+            return [day, clock]
+    return []

@@ -16,7 +16,8 @@ from loadsel.errors import InputError
 from loadsel.telemetry.rows import TIMESTAMP
 from loadsel_adapters.files.containers import SQLITE, WORKBOOKS, read_database, read_workbook
 from loadsel_adapters.files.delimited import read_delimited
-from loadsel_adapters.files.json_rows import is_json, read_json
+from loadsel_adapters.files.json_rows import read_json
+from loadsel_adapters.files.json_values import is_json
 from loadsel_adapters.files.numbers import NumberReader
 from loadsel_adapters.files.settings import DecimalMark
 from loadsel_adapters.files.text import decoded, is_text, read_bytes, tidy_names
@@ -112,15 +113,12 @@ def with_numbers(
 
 
 def _without_blanks(table: pa.Table, separator: str = "") -> RawTable:
-    """Spreadsheets leave rows and columns of bare separators."""
-    blank = np.ones(table.num_rows, bool)
-    for column in table.itercolumns():
-        if not blank.any():
-            break
-        blank &= _is_blank(column)
-    table = table.filter(~blank) if blank.any() else table
+    """Spreadsheets leave rows and columns of bare separators, and joined files repeat their header."""
+    for cells in ([""] * table.num_columns, table.column_names):
+        spare = _rows_equal_to(table, cells)
+        table = table.filter(~spare) if spare.any() else table
     headers = table.column_names
-    kept = [at for at, name in enumerate(headers) if name or not _is_blank(table[at]).all()]
+    kept = [at for at, name in enumerate(headers) if name or not _holds(table[at], "").all()]
     # As in pandas, a repeated name gains a number, and so no column hides another.
     seen: Counter[str] = Counter()
     unique = []
@@ -131,8 +129,17 @@ def _without_blanks(table: pa.Table, separator: str = "") -> RawTable:
     return RawTable(table.select(kept).rename_columns(unique), separator, headers=repeating)
 
 
-def _is_blank(column: pa.ChunkedArray) -> Mask:
-    return np.asarray(pc.equal(pc.utf8_trim_whitespace(column), ""))
+def _rows_equal_to(table: pa.Table, cells: list[str]) -> Mask:
+    equal = np.ones(table.num_rows, bool)
+    for column, cell in zip(table.itercolumns(), cells, strict=True):
+        if not equal.any():
+            break
+        equal &= _holds(column, cell)
+    return equal
+
+
+def _holds(column: pa.ChunkedArray, text: str) -> Mask:
+    return np.asarray(pc.equal(pc.utf8_trim_whitespace(column), text))
 
 
 def _coded_columns(table: pa.Table) -> set[str]:

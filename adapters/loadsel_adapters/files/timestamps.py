@@ -27,6 +27,7 @@ _DATE = re.compile(
     r"\s*((19|20)\d\d([-/.])\d\d?\3\d\d?(?![.\d])|\d\d?([-/.])\d\d?\4(20\d\d\b|\d\d,? \d\d?:)"
     r"|(\w{3,9},? )?(\d\d? [A-Z][a-z]{2,8}|[A-Z][a-z]{2,8} \d\d?),? 20\d\d\b)"
 )
+_TIME_OF_DAY = re.compile(r"(?i)\s*[0-2]?\d:[0-5]\d(:[0-5]\d(\.\d+)?)? ?([AP]M)?\s*")
 _UNIX_TIME = re.compile(r"\s*[12]\d{9}(\d{3}){0,3}(\.\d*)?\s*")
 _TIME_HINT = re.compile(
     r"(?i:time|date|stamp|epoch|clock|^(t|x|at|dt|when|index|labels|column \d+)$)|(_a|[a-z]A)t$"
@@ -35,6 +36,7 @@ _PERFMON = re.compile(r"\(PDH-[CT]SV [\d.]+\).*\((-?\d{1,3})\)")  # ends with th
 _OFFSET = re.compile(r"(?i)(?<![a-z])(?:UTC|GMT) ?(?:([-+])(\d\d?):?(\d\d)?)?[)\]]?$")
 _NOT_A_TIME = "is not a time; correct it as in 2026-03-01T18:00:00Z, or remove the row if it is not data"
 _SPREADSHEET_EPOCH = 25_569  # 1970-01-01, in days
+_JULIAN_EPOCH = 2_440_587.5  # as SQLite counts them
 _LAST_TIME = 1 << 42  # in 2109
 
 
@@ -49,6 +51,10 @@ def looks_like_time(cell: Any) -> bool:
     if type(cell) is int:
         text = str(cell) if abs(cell) < 1 << 64 else None
     return bool(text and (_UNIX_TIME.fullmatch(text) or _DATE.match(text)))
+
+
+def is_time_of_day(cell: Any) -> bool:
+    return isinstance(cell, str) and bool(_TIME_OF_DAY.fullmatch(cell))
 
 
 def find_time(row: Mapping[str, Any]) -> str | None:
@@ -159,8 +165,9 @@ def _milliseconds(column: pa.ChunkedArray) -> Ints:
 
 def _from_numbers(name: str, column: pa.ChunkedArray) -> Stamps:
     numbers = np.asarray(column)
-    if ((numbers > 36_526) & (numbers < 73_051)).all():  # days, in this century
-        return _all(np.round((numbers - _SPREADSHEET_EPOCH) * (DAY / SECOND)).astype(np.int64) * SECOND, True)
+    for epoch, is_local in ((_SPREADSHEET_EPOCH, True), (_JULIAN_EPOCH, False)):
+        if (((days := numbers - epoch) > 10_957) & (days < 47_482)).all():  # in this century
+            return _all(np.round(days * (DAY / SECOND)).astype(np.int64) * SECOND, is_local)
     # Since 1973, seconds, milliseconds, microseconds and nanoseconds have not overlapped.
     times = numbers * np.array([1e3, 1, 1e-3, 1e-6])[np.searchsorted([1e11, 1e14, 1e17], numbers)]
     if not (is_time := (times >= 0) & (times < _LAST_TIME)).all():
