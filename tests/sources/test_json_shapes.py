@@ -134,7 +134,7 @@ TWO_SERVERS = {
     "one axis, and keys": {"timestamps": TIMES, "series": LOADS},
     "beside their total": {"total": pairs([38, 42, 47])} | {s: pairs(v) for s, v in LOADS.items()},
     "named somewhere nearby": [
-        {"schema": {"ref": s[0], "fields": [{}, {"labels": {"instance": s}}]}, "data": [TIMES, v]}
+        {"schema": {"ref": "A", "fields": [{}, {"labels": {"instance": s}}]}, "data": [TIMES, v]}
         for s, v in LOADS.items()
     ],
     "named in a list": {
@@ -176,9 +176,10 @@ def test_lists_with_no_names_are_numbered(read, caplog):
     assert "numbered" in caplog.text
 
 
-def test_polls_of_a_moving_window_are_one_server(read):
+def test_polls_of_a_moving_window_are_not_taken_as_servers(read):
     polls = [{"data": [[T + 300 * n, 5], [T + 300 * (n + 1), 4]]} for n in range(6)]
-    assert {row["server"] for row in read(*polls)} == {"amber"}
+    with pytest.raises(InputError, match="same time and server differ"):
+        read(*polls)
 
 
 def test_what_is_part_of_the_readings_is_not_called_left_out(read, caplog):
@@ -193,6 +194,11 @@ def test_values_may_be_joined_in_any_way_and_their_text_is_untouched(tmp_path, g
     (tmp_path / "a.json").write_text(gap.join([*rows, ""]))
     found = trace(tmp_path / "a.json")
     assert {(row["server"], row["up"]) for row in found} == {(s, 1) for s in [*servers[:-1], "cut ?"]}
+
+
+def test_the_first_reading_may_be_missing(read):
+    rows = read({"Datapoints": objects(["n/a", 2, 3], value="Average")})
+    assert [(row["server"], row["Average"]) for row in rows] == [("amber", None), ("amber", 2), ("amber", 3)]
 
 
 def test_a_single_reading_is_not_its_envelope(read):
@@ -213,7 +219,7 @@ def test_other_readings_are_pointed_out_and_can_be_picked(read, caplog):
     [
         (
             {"start": 1000 * T, "step": 300, "values": AMBER},
-            "no list in this JSON has both times and numbers",
+            "no list in this JSON has both",
         ),
         ({"status": "error", "errorType": "bad_data", "error": "parse error"}, "failed query .parse error"),
         ({"status": "success", "data": {"resultType": "matrix", "result": []}}, "no list"),

@@ -86,6 +86,8 @@ SAME = {
     "several headers": "Id,m1,m2\nStatusCode,Complete,Complete\nMessages,,\n"
     "Full label,a 007,a NA\nLabel,007,NA\n"
     "2026/03/13 18:00:00,1200.5,3\n2026/03/13 18:05:00,1300,0\n",
+    "several headers, times last": "m1,m2,Id\n007,NA,Label\n"
+    "1200.5,3,2026-03-13 18:00\n1300,0,2026-03-13 18:05\n",
     "servers above the header": f",007,NA\ntime,players,players\n{T},1200.5,3\n{T + 300},1300,0\n",
     "a row of units": CLEAN.replace("\n", "\nUTC,,count\n", 1),
     "joined files": CLEAN.replace(f"{T + 300},007", f"timestamp,server,players\n{T + 300},007"),
@@ -279,7 +281,7 @@ def test_a_file_with_no_header_keeps_its_first_row(read, caplog):
     assert cells(read(f"{T},41,17\n{T + 1},44,19\n"))[:2] == [(T, "column 2", 41), (T, "column 3", 17)]
     assert "no header" in caplog.text
     assert cells(read(f"amber,{T},41\ncinder,{T},17\n")) == [(T, "amber", 41), (T, "cinder", 17)]
-    assert read(f"{T},41\n") == [{"timestamp": T, "server": "load", "players": 41}]
+    assert read(f"{T},41,\n") == [{"timestamp": T, "server": "load", "players": 41}]
 
 
 def test_a_long_file_needs_no_header(read):

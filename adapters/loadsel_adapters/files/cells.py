@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from loadsel_adapters.files.numbers import is_number
+from loadsel_adapters.files.numbers import MISSING, is_number
 from loadsel_adapters.files.text import tidy
 from loadsel_adapters.files.timestamps import find_time
 
@@ -24,7 +24,11 @@ _ARROW_TYPES: dict[frozenset[type], pa.DataType] = {
 
 def first_cells(columns: Columns) -> dict[str, Any]:
     """Each column's first cell that holds anything."""
-    return {name: next((c for c in cells if c not in (None, "")), None) for name, cells in columns.items()}
+    return {name: next(filter(_is_given, cells), None) for name, cells in columns.items()}
+
+
+def _is_given(cell: Any) -> bool:
+    return cell.strip().casefold() not in MISSING if isinstance(cell, str) else cell is not None
 
 
 def is_nested(cells: Iterable[Any]) -> bool:

@@ -41,8 +41,9 @@ def find_header(rows: Sample) -> Header:
         if not above:
             remark = "There is no header, so the columns are named by position, from 'column 1'."
             return Header(names.by_position(width), first - 1, remark)
-        if looks_like_time(rows[first][0]) and all(_could_head(rows[at]) for at in above[1:]):
-            line = max(reversed(above), key=lambda at: _fitness(rows[at]))
+        side = next(at for at, cell in enumerate(rows[first]) if looks_like_time(cell))
+        if all(_could_head(rows[at], side) for at in above[1:]):
+            line = max(reversed(above), key=lambda at: _fitness(rows[at], side))
             end = max(at for at in rows if at < first)
     line = line or end
     header = [tidy(name) for name in rows[line]]
@@ -66,17 +67,18 @@ def _first_reading(rows: Sample) -> int | None:
     return next((line for line, own, after in zip(rows, timed, following, strict=True) if own & after), None)
 
 
-def _fitness(row: list[str]) -> tuple[int, bool]:
+def _fitness(row: list[str], side: int) -> tuple[int, bool]:
     """Of several headers, the best tells the most columns apart, and says that it holds their names."""
-    return len(set(filter(None, row[1:]))), _says_it_names(row)
+    return len(set(filter(None, row[:side] + row[side + 1 :]))), _says_it_names(row, side)
 
 
-def _says_it_names(row: list[str]) -> bool:
-    return bool(names.find(row[:1], (*names.LEGEND[:-1], *names.SERVER)))
+def _says_it_names(row: list[str], side: int) -> bool:
+    """Each of several headers has its own title above the times, in column `side`."""
+    return bool(names.find(row[side : side + 1], (*names.LEGEND[:-1], *names.SERVER)))
 
 
-def _could_head(row: list[str]) -> bool:
-    return _says_it_names(row) or not any(map(is_number, row))
+def _could_head(row: list[str], side: int) -> bool:
+    return _says_it_names(row, side) or not any(map(is_number, row))
 
 
 def _is_subheader(row: list[str]) -> bool:

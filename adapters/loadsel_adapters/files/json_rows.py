@@ -29,7 +29,7 @@ class Candidate(NamedTuple):
 
     def has_load(self, load: str) -> bool:
         first = first_cells(self.columns)
-        return bool(names.find_load((n for n in first if first[n] is None or is_numeric(first[n])), load))
+        return bool(names.find_load((n for n in first if not is_nested([first[n]])), load))
 
     def merit(self, load: str) -> tuple[int, ...]:
         first = first_cells(self.columns)

@@ -24,7 +24,8 @@ PLAYERS = (
 )
 _MEASURE = re.compile(
     r"(?<![a-z])(cpu|mem|memory|ram|heap|busy|idle|tick|tps|fps|load|usage|latency|ping|bytes|packets|disk"
-    r"|network|entities|queue|players?|count|sessions|connections|requests|errors)(?![a-z])"
+    r"|network|entities|queue|players?|count|sessions|connections|requests|errors"
+    r"|average|avg|minimum|maximum)(?![a-z])"
 )
 _VIEW = re.compile(
     r"(last_?|past_?|per_?|by_?)?(\d+_?(m|min|h|d|w|y)|\d*_?(minute|hour|day|week|month|year)(s|ly)?)|daily|today"
@@ -67,6 +68,10 @@ def choices(headers: Iterable[str]) -> str:
 
 def by_position(count: int) -> list[str]:
     return [f"column {at + 1}" for at in range(count)]
+
+
+def is_position(header: str) -> bool:
+    return bool(re.fullmatch(r"column \d+", header))
 
 
 def are_measures(headers: Collection[str]) -> bool:

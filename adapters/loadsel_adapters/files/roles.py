@@ -24,7 +24,7 @@ def with_usual_names(
     table: pa.Table, settings: FileSettings, unnamed: str
 ) -> tuple[pa.Table, dict[str, str]]:
     """The table with its columns named for their roles, and the header that each of those had."""
-    is_headless = table.column_names[:2] == names.by_position(2)
+    is_headless = all(map(names.is_position, table.column_names[:2]))
     table = _with_date_and_time_joined(table) if not settings.time_column else table
     table = _with_server_named(table, settings.server_column) if settings.server_column else table
     free, renamed = table.column_names, {}
@@ -106,7 +106,7 @@ def _time_column(table: pa.Table, given: str | None) -> str:
         raise InputError(
             f"no column of times was found; pick one of {names.choices(headers)} with --time-column"
         )
-    if found not in names.by_position(len(headers)):
+    if not names.is_position(found):
         note("The times are taken from %r; --time-column picks another.", found)
     return found
 

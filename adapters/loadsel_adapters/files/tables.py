@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from loadsel.arrays import Mask
 from loadsel.errors import InputError
 from loadsel.telemetry.rows import TIMESTAMP
+from loadsel_adapters.files import names
 from loadsel_adapters.files.containers import SQLITE, WORKBOOKS, read_database, read_workbook
 from loadsel_adapters.files.delimited import read_delimited
 from loadsel_adapters.files.json_rows import read_json
@@ -118,7 +119,8 @@ def _without_blanks(table: pa.Table, separator: str = "") -> RawTable:
         spare = _rows_equal_to(table, cells)
         table = table.filter(~spare) if spare.any() else table
     headers = table.column_names
-    kept = [at for at, name in enumerate(headers) if name or not _holds(table[at], "").all()]
+    is_named = [bool(name) and not names.is_position(name) for name in headers]
+    kept = [at for at in range(len(headers)) if is_named[at] or not _holds(table[at], "").all()]
     # As in pandas, a repeated name gains a number, and so no column hides another.
     seen: Counter[str] = Counter()
     unique = []
