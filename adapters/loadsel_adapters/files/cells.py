@@ -1,8 +1,10 @@
 """Columns of Python values, as JSON and SQLite give them."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
+from operator import is_not
 from typing import Any
 
 import pyarrow as pa
@@ -24,11 +26,12 @@ _ARROW_TYPES: dict[frozenset[type], pa.DataType] = {
 
 def first_cells(columns: Columns) -> dict[str, Any]:
     """Each column's first cell that holds anything."""
-    return {name: next(filter(_is_given, cells), None) for name, cells in columns.items()}
+    return {name: next(_given(cells), None) for name, cells in columns.items()}
 
 
-def _is_given(cell: Any) -> bool:
-    return cell.strip().casefold() not in MISSING if isinstance(cell, str) else cell is not None
+def _given(cells: list[Any]) -> Iterator[Any]:
+    present = filter(partial(is_not, None), cells)
+    return (cell for cell in present if not isinstance(cell, str) or cell.strip().casefold() not in MISSING)
 
 
 def is_nested(cells: Iterable[Any]) -> bool:

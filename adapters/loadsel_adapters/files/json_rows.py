@@ -98,9 +98,10 @@ def _chosen(found: list[Found], wanted: str | None, load: str) -> Candidate:
 
 def _is_apart(table: Candidate, chosen: Candidate) -> bool:
     """Whether a table is neither around the chosen one nor flattened into it."""
-    is_inside = chosen.name == "." or table.name.startswith(f"{chosen.name}.")
+    outer, inner = sorted((table.name.strip("."), chosen.name.strip(".")), key=len)
+    is_nearby = not outer or inner.startswith(f"{outer}.")
     return table.lists > chosen.lists or (
-        table.lists == chosen.lists and table.has_own_time and not is_inside
+        table.lists == chosen.lists and table.has_own_time and not is_nearby
     )
 
 

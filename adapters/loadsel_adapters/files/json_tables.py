@@ -82,7 +82,8 @@ def _with_inner(
         inner = {key: cells for key, cells in own.items() if key in inner or key == _ZIPPED}
         outer |= {_AXIS: own[_AXIS]} if _AXIS in own else {}
     for key, cells in inner.items():
-        yield from tables_in(cells, outer, (*path, key), lists)
+        given = [at for at, cell in enumerate(cells) if cell]
+        yield from tables_in([cells[at] for at in given], _take(outer, given), (*path, key), lists)
 
 
 def _names_rows(name: str, cells: list[Any], lists: int) -> bool:
