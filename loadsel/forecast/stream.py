@@ -94,8 +94,11 @@ class ForecastStream:
         }
 
     def restore(self, state: State) -> None:
-        if np.array_equal(state["horizons"], self.horizons * self.reader.clock.step):
-            self._calibration.fleet_width, self.scorecard.sums = state["width"], state["sums"]
+        """Each horizon that the state has too takes up its scores."""
+        horizons = self.horizons * self.reader.clock.step
+        _, own, stored = np.intersect1d(horizons, state["horizons"], return_indices=True)
+        self._calibration.fleet_width[own] = state["width"][stored]
+        self.scorecard.sums[..., own] = state["sums"][..., stored]
 
     def _reserve(self, slots: int) -> None:
         self._pending = grown(self._pending, slots, np.nan)
