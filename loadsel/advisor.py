@@ -30,7 +30,7 @@ from loadsel.telemetry.metric_names import LOAD, peak_of
 from loadsel.telemetry.rows import Rows, as_batch
 from loadsel.telemetry.spacing import StepCheck
 from loadsel.telemetry.store import LOOKAHEAD, TelemetryStore, Usage
-from loadsel.telemetry.validation import Violation, check_metrics, validate
+from loadsel.telemetry.validation import Violation, check_metrics, displaced, validate
 from loadsel.times import HOUR, SECOND, format_time, time_of
 
 CATCH_UP_STEPS, CATCH_UP_ROWS = 288, 50_000  # how much of a backfill is forecast, to calibrate the bounds
@@ -103,6 +103,15 @@ class Advisor:
             self._catch_up(step)
         return self._snapshot(time)
 
+    def make_room(self, batch: Batch, now: int) -> None:
+        """Forget silent servers early, if they would keep the batch's new ones out."""
+        if len(gone := displaced(batch, self._store, now)):
+            self._store.advance_latest(now)  # so that none of their readings waits for the slot's next owner
+            self._store.forget(gone, now)
+            self._forecaster.clear(gone)
+            self._planner.clear(gone)
+            self._redo = self._history.newest if self._redo is None else self._redo
+
     def validate(self, batch: Batch, now: int) -> tuple[Batch, list[Violation]]:
         """The samples within the limits on live telemetry, and how the rest pass them. Nothing changes."""
         return validate(batch, self._store, now)
@@ -141,7 +150,8 @@ class Advisor:
     def adopt(self, model: Model) -> None:
         """Use the model from the next step on; or at once, if it is the first since a backfill."""
         self._forecaster.adopt(model)
-        self._redo, self._backfilled = self._backfilled, None
+        if self._backfilled is not None:
+            self._redo, self._backfilled = self._backfilled, None
 
     @property
     def controls(self) -> Controls:
@@ -158,6 +168,12 @@ class Advisor:
     @property
     def pools(self) -> list[str]:
         return list(self._history.index.pools)
+
+    def roster(self) -> dict[str, tuple[str, int]]:
+        """Each server's pool, and when it was last heard."""
+        index = self._history.index
+        pools, times = index.pool_of.tolist(), index.last_seen.tolist()
+        return {name: (index.names[pools[slot]], times[slot]) for name, slot in index.servers.items()}
 
     @property
     def usage(self) -> Usage:

@@ -16,7 +16,7 @@ from loadsel.simulation.players import demand_of
 from loadsel.simulation.scaling import Scaling, compare_scaling
 from loadsel.telemetry.batch import Batch
 from loadsel.telemetry.rows import Rows, as_batch
-from loadsel.telemetry.validation import check_metrics
+from loadsel.telemetry.validation import check_metrics, check_pools
 
 Stages = Callable[[str], Callable[[float], None]]  # from a stage's name, what hears the share that is done
 FOLLOWED = 0.8
@@ -67,6 +67,7 @@ def backtest(rows: Rows, *, simulate: bool = False, followed: float = FOLLOWED, 
     settings = Settings.checked(values)
     trace = as_batch(rows, settings)
     check_metrics(trace["metric"].unique().to_pylist(), settings)
+    check_pools(trace, settings)
     settings, notes = with_step_for(trace, settings)
     for note in notes:
         logging.getLogger("loadsel").warning("%s", note)

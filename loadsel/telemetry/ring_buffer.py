@@ -1,10 +1,11 @@
 """Closed steps: for each metric, a matrix of float32 cells by slot and step, in a ring. Missing is NaN."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
 from loadsel.arrays import Floats, Ints, Mask
+from loadsel.telemetry.metric_names import is_derived
 
 CELL_BYTES = 4
 MIN_WIDTH = 16  # steps
@@ -115,9 +116,12 @@ DEEP_SHARE = 0.75  # of the budget; past it, even load is kept for a shorter tim
 
 
 class MetricMatrices:
-    """Deep matrices keep `depth` steps; the rest share what memory is left."""
+    """Deep matrices keep `depth` steps; the rest share what memory is left, or else are shed."""
 
-    def __init__(self, depth: int, deep: set[str], budget: int) -> None:
+    def __init__(self, depth: int, deep: set[str], budget: int, needed: Collection[str] = ()) -> None:
+        """Deep, needed and derived matrices are never shed."""
+        self.shed: set[str] = set()
+        self._needed = {*deep, *needed}
         self.depth = self.shallow_depth = self.full_depth = depth
         self.newest: int | None = None  # the last closed step
         self.oldest: int | None = None  # the first step that was ever filled
@@ -144,6 +148,8 @@ class MetricMatrices:
     ) -> Mask:
         """Fill empty cells, and filled ones where `replace`. Says which values found their cell taken."""
         assert self.newest is not None
+        if metric in self.shed:
+            return np.zeros(len(slots), bool)
         taken = self._matrices[metric].write(slots, steps, values, replace, self.newest)
         self._note_filled(self._matrices[metric].oldest)
         return taken
@@ -151,8 +157,9 @@ class MetricMatrices:
     def paste(self, metric: str, slots: Ints, first: int, cells: Floats) -> None:
         """Fill empty cells from a block, by slot and by step from `first`."""
         assert self.newest is not None
-        self._matrices[metric].paste(slots, first, cells, self.newest)
-        self._note_filled(self._matrices[metric].oldest)
+        if metric not in self.shed:
+            self._matrices[metric].paste(slots, first, cells, self.newest)
+            self._note_filled(self._matrices[metric].oldest)
 
     def advance(self, step: int) -> None:
         """Make `step` the newest, if it is later."""
@@ -171,9 +178,10 @@ class MetricMatrices:
 
     def reserve(self, slots: int, metrics: set[str]) -> None:
         """Make room for this many slots of these metrics, within the memory budget."""
-        if slots <= self.slots and metrics <= self._matrices.keys():
+        if slots <= self.slots and metrics - self.shed <= self._matrices.keys():
             return
-        self.slots = max(slots, self.slots)
+        self._shed_to_fit(max(slots, self.slots), metrics)
+        self.slots, metrics = max(slots, self.slots), metrics - self.shed
         self._matrices |= {
             name: RingBuffer(self._expected.pop(name, MIN_WIDTH)) for name in metrics - self._matrices.keys()
         }
@@ -202,6 +210,25 @@ class MetricMatrices:
         for name in self._matrices.keys() - self._deep:
             if self._matrices[name].is_empty(self.newest or 0):
                 del self._matrices[name]
+                self.shed.clear()  # they may fit now
+
+    def _shed_to_fit(self, slots: int, metrics: set[str]) -> None:
+        """Give up the signals that the fewest servers report, until the rest can have their least depth."""
+        names = (self._matrices.keys() | metrics) - self.shed
+        if (excess := len(names) - self._budget // (CELL_BYTES * MIN_DEPTH * slots)) <= 0:
+            return
+        rows, steps = np.arange(self.slots)[:, None], (self.newest or 0) - np.arange(MIN_WIDTH)
+
+        def worth(name: str) -> tuple[int, bool, str]:
+            return (
+                int(np.count_nonzero(~np.isnan(self.read(name, rows, steps)))),
+                name in self._expected,
+                name,
+            )
+
+        for name in sorted((n for n in names - self._needed if not is_derived(n)), key=worth)[:excess]:
+            self._matrices.pop(name, None)
+            self.shed.add(name)
 
     def _note_filled(self, step: int | None) -> None:
         if step is not None:

@@ -124,8 +124,8 @@ class SeriesIndex:
         self.pool_of[slots[moved]] = pools[moved]
         return slots
 
-    def forget_departed(self, now: int, shortest: int, longest: int) -> Ints:
-        """Free the slots that have been away for longer than they were ever here, within limits."""
+    def departed(self, now: int, shortest: int, longest: int) -> Ints:
+        """The slots that have been away for longer than they were ever here, within limits."""
         used = np.flatnonzero(self.pool_of != NONE)
         np.minimum.at(self.first_seen, self.pool_of[used], self.first_seen[used])
         np.maximum.at(self.last_seen, self.pool_of[used], self.last_seen[used])
@@ -134,11 +134,12 @@ class SeriesIndex:
         pool_heard = self.last_seen[self.pool_of[used]]
         away = (now - pool_heard > longest) | (pool_heard - self.last_seen[used] > patience)
         np.maximum.at(self.kept_until, self.pool_of[used], self.kept_until[used])
-        gone = used[away & (self.kept_until[used] < now)]
+        return np.asarray(used[away & (self.kept_until[used] < now)])
+
+    def release(self, gone: Ints) -> None:
         for slot, is_pool in zip(gone.tolist(), self.is_pool[gone], strict=True):
             (self._pools if is_pool else self._servers).release([slot])
         self.pool_of[gone], self.first_seen[gone], self.last_seen[gone] = NONE, -NEVER, NEVER
-        return np.asarray(gone)
 
     def rewind(self, now: int) -> None:
         used = self.pool_of != NONE

@@ -58,7 +58,7 @@ class TelemetryStore:
         self.index = SeriesIndex()
         self.metrics, self.zones = SymbolTable(), SymbolTable()
         depth = step_of(settings.retention, settings.step) + LOOKAHEAD
-        self.matrices = MetricMatrices(depth, deep={LOAD, QUEUE}, budget=settings.memory_mb << 20)
+        self.matrices = MetricMatrices(depth, {LOAD, QUEUE}, settings.memory_mb << 20, [*FACTS, *watched])
         self.latest = Latest([LOAD, QUEUE, *FACTS, *watched], self.metrics)
         self.history = History(settings, self.index, self.latest, self.zones, self.matrices)
         self.totals = PoolTotals(self.history, self.matrices)
@@ -144,21 +144,25 @@ class TelemetryStore:
 
     def forget_departed(self, now: int) -> Ints:
         """Free the slots of servers that are long gone, and say which they were."""
-        last_seen = self.index.last_seen.copy()
         for samples in self.open_samples.parts:  # after the clock went back, these may be far ahead of it
             np.maximum.at(self.index.kept_until, samples.slot, now)
-        gone = self.index.forget_departed(now, self._patience, max(self._patience, WEEK))
+        gone = self.index.departed(now, self._patience, max(self._patience, WEEK))
+        self.forget(gone, now)
+        if len(self.metrics.codes) > _FEW_METRICS or len(self.zones.codes) > _FEW_ZONES:
+            self._forget_names(now)
+        return gone
+
+    def forget(self, gone: Ints, now: int) -> None:
+        """Free these slots, which must have no open samples."""
         if len(gone):
-            last_step = step_of(int(last_seen[gone].max()), self.settings.step)
+            last_step = step_of(int(self.index.last_seen[gone].max()), self.settings.step)
+            self.index.release(gone)
             self.totals.settled = max(self.totals.settled, last_step)
             self.matrices.clear(gone)
             self.latest.clear(gone)
             self._outliers.clear(gone)
             self._counters = self._counters.without(gone)
         self._partial_steps.expire(now, gone)
-        if len(self.metrics.codes) > _FEW_METRICS or len(self.zones.codes) > _FEW_ZONES:
-            self._forget_names(now)
-        return gone
 
     def resume(self, now: int) -> None:
         """Carry on from `now`, after a restart or a jump of the clock, even if that is in the past."""

@@ -8,21 +8,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loadsel.arrays import Mask
+from loadsel.arrays import Ints, Mask
 from loadsel.errors import InputError, LimitError, TooLargeError
-from loadsel.settings import Settings
+from loadsel.settings import DEFAULT_POOL, Settings
 from loadsel.telemetry.batch import FACTS, Batch, name_codes, trimmed
 from loadsel.telemetry.metric_names import is_derived
 from loadsel.telemetry.ring_buffer import CELL_BYTES, MIN_DEPTH
 from loadsel.telemetry.rows import POOL, SERVER, TIMESTAMP, ZONE
 from loadsel.telemetry.store import TelemetryStore
 from loadsel.times import MINUTE, format_duration
+from loadsel.wording import listed
 
 MAX_BODY = 64 << 20
 MAX_CELLS = 1 << 24  # rows times columns, in one body
 MAX_NAME_BYTES = 256
 MAX_SERVERS, MAX_POOLS, MAX_METRICS, MAX_ZONES = 100_000, 5_000, 2_000, 200_000
 CLOCK_SKEW = 10 * MINUTE
+_SILENT_STEPS, _SILENT_TIME = 4, 20 * MINUTE  # after the shorter of these, a server may lose its place
 
 METRIC = "metric"
 _RESERVED = (TIMESTAMP, SERVER, POOL, ZONE)  # a trace's own columns
@@ -42,6 +44,11 @@ def limit_error(violations: list[Violation], stored: int) -> LimitError:
     return LimitError(reason, f"{message} ({refused:,} samples refused, {stored:,} stored)", refused)
 
 
+def violation_in(error: LimitError) -> Violation:
+    """The reverse of `limit_error`."""
+    return Violation(error.reason, str(error).rpartition(" (")[0], error.refused)
+
+
 def check_metrics(metrics: Collection[str], settings: Settings, with_limits: bool = True) -> None:
     """A whole trace must have the metrics that the settings name."""
     found = ", ".join(sorted(metrics)[:12]) or "no readings at all"
@@ -49,6 +56,23 @@ def check_metrics(metrics: Collection[str], settings: Settings, with_limits: boo
         raise InputError(f"load: the trace has no readings of {settings.load!r}; it has {found}")
     for metric in {m for pool in settings.every_pool for m in pool.limits if with_limits} - set(metrics):
         raise InputError(f"limit: the trace has no readings of {metric!r}; it has {found}")
+
+
+def check_pools(trace: Batch, settings: Settings) -> None:
+    """A whole trace must have the pools that the settings name."""
+    for fault in pool_faults([pool or DEFAULT_POOL for pool in trace["pool"].unique().to_pylist()], settings):
+        raise InputError(fault)
+
+
+def pool_faults(pools: Collection[str], settings: Settings) -> list[str]:
+    """What the settings name in vain, if these are all the pools that there are."""
+    faults, found = [], listed(sorted(pools))
+    if settings.pool_by and set(pools) == {DEFAULT_POOL}:
+        labels = " and ".join(map(repr, settings.pool_by))
+        faults.append(f"pool_by: no series has {labels}; name a label that they have")
+    for pool in sorted({event.pool for event in settings.events if event.pool} - {*pools, *settings.pools}):
+        faults.append(f"events: there is no pool {pool!r}; give one of {found}, or add it to pools")
+    return faults
 
 
 def check_body_size(size: int) -> None:
@@ -78,13 +102,54 @@ def validate(batch: Batch, store: TelemetryStore, now: int) -> tuple[Batch, list
     return batch, [violation for violation in violations if violation.samples]
 
 
+def displaced(batch: Batch, store: TelemetryStore, now: int) -> Ints:
+    """The slots of the silent servers that must go, if the batch's new ones would not fit beside them."""
+    index, names, nobody = store.index, batch[SERVER].dictionary, np.empty(0, np.int64)
+    roomy = _most_servers(store, _known_metrics(store))
+    if len(index.servers) + len(names) <= roomy:
+        return nobody
+    new = sum(name not in index.servers for name in names.to_pylist())
+    if not new or len(index.servers) + new <= roomy:
+        return nobody
+    slots = np.flatnonzero(index.is_server)
+    patience = np.full(len(slots), min(_SILENT_STEPS * store.settings.step, _SILENT_TIME))
+    # A server that has been here for long may well return, so signals give way before it does.
+    if len(slots) + new <= _most_servers(store, _needed_metrics(store)):
+        patience = np.maximum(patience, index.last_seen[slots] - index.first_seen[slots])
+    slots = slots[now - index.last_seen[slots] > patience]
+    for samples in store.open_samples.parts if len(slots) else ():
+        slots = slots[~np.isin(slots, samples.slot, kind="table")]
+    return slots
+
+
+def _needed_metrics(store: TelemetryStore) -> set[str]:
+    named = (name for pool in store.settings.every_pool for name in (pool.load, pool.queue) if name)
+    return {*FACTS, *store.watched, *named}
+
+
+def _known_metrics(store: TelemetryStore) -> set[str]:
+    return store.metrics.codes.keys() - store.matrices.shed | _needed_metrics(store)
+
+
+def _most_series(store: TelemetryStore) -> int:
+    return (store.settings.memory_mb << 20) // (CELL_BYTES * MIN_DEPTH)
+
+
+def _most_servers(store: TelemetryStore, metrics: Collection[str]) -> int:
+    return min(MAX_SERVERS, _most_series(store) // len(metrics))
+
+
 def _has_only_known_names(batch: Batch, store: TelemetryStore) -> bool:
     """Those are within the limits already, but for the metrics that the store derives."""
     index = store.index
     known = {SERVER: index.servers, POOL: index.pools, ZONE: store.zones.codes, METRIC: store.metrics.codes}
     names = {field: batch[field].dictionary.to_pylist() for field in known}
     is_known = all(all(map(known[field].__contains__, names[field])) for field in known)
-    return is_known and not any(map(_is_reserved, names[METRIC]))
+    return (
+        is_known
+        and store.matrices.shed.isdisjoint(names[METRIC])
+        and not any(map(_is_reserved, names[METRIC]))
+    )
 
 
 def _is_reserved(metric: str) -> bool:
@@ -118,14 +183,10 @@ def _name_violations(batch: Batch, store: TelemetryStore) -> Iterator[_Found]:
 def _count_violations(batch: Batch, store: TelemetryStore) -> Iterator[_Found]:
     """New names that would pass a limit are all refused, so that a flood leaves room for real ones.
 
-    Load is taken from every known server whatever else happens.
+    Signals never keep a server out: the rarest leave memory to make room for it.
     """
-    index, settings = store.index, store.settings
-    series = (settings.memory_mb << 20) // (CELL_BYTES * MIN_DEPTH)
-    needed = {*FACTS, *(name for pool in settings.every_pool for name in (pool.load, pool.queue) if name)}
-    metrics = store.metrics.codes.keys() | needed
-    servers = len(index.servers)
-    affordable = min(MAX_SERVERS, series // len(metrics))
+    index, series, metrics = store.index, _most_series(store), _known_metrics(store)
+    servers, affordable = len(index.servers), _most_servers(store, _needed_metrics(store))
     if (new := _excess(batch[SERVER], index.servers, affordable)) is not None:
         yield _too_many(SERVER, affordable, MAX_SERVERS, new)
     else:
@@ -149,7 +210,7 @@ def _excess(column: pa.DictionaryArray, known: Collection[str], limit: int) -> M
 
 
 def _too_many(field: str, limit: int, fixed: int, samples: Mask) -> _Found:
-    fix = "send fewer" if limit == fixed else "send fewer servers or metrics, or raise --memory-mb"
+    fix = "send fewer" if limit == fixed else "send fewer, or raise --memory-mb"
     return (f"{field}s", f"{field}: the new ones would make over {limit:,} {field}s; {fix}", samples)
 
 
