@@ -29,11 +29,13 @@ from loadsel_daemon.health import Health
 from loadsel_daemon.http.response_cache import ResponseCache
 from loadsel_daemon.ingest.queue import IngestQueue
 from loadsel_daemon.ingest.sources import Sources
+from loadsel_daemon.pool_changes import PoolChanges
 from loadsel_daemon.schedule import PLAN_EVERY, CycleTrigger, Schedule
 from loadsel_daemon.state.store import StateStore
 from loadsel_daemon.worker import RefitError, refit_in_worker
 
 SOON = 2 * SECOND  # after the first samples or a backfill, so that the daemon does not look dead
+FRESH = 4 * PLAN_EVERY
 CLOCK_JUMP = 30 * SECOND
 RETRY_REFIT_AFTER = (15 * SECOND, 2 * MINUTE, 15 * MINUTE)  # and from then on, when the advisor next asks
 SAMPLE_BYTES = 29  # while its step is open
@@ -60,7 +62,8 @@ class Service:
         self.snapshot: Snapshot | None = None
         self.responses: ResponseCache | None = None
         self.refitting: asyncio.Task[None] | None = None
-        self.is_ready = False
+        self.pool_changes = PoolChanges(self.advisor)
+        self._has_failed = False  # the last cycle
         self.is_simulated = False  # whether pages must say that the fleet is
         self._advisor_thread, self._advisor_lock = ThreadPoolExecutor(1, "advisor"), Lock()
         self._schedule = Schedule(self._cycle_on_schedule, CycleTrigger(config.step, self.advisor.grace))
@@ -68,6 +71,11 @@ class Service:
         self._last_cycle = clock()
         self._latest_cycle = store.archive.end_at_start - config.step if store else 0
         self._refit_failures = 0  # in a row
+
+    @property
+    def is_fresh(self) -> bool:
+        """Whether cycles are succeeding, and on time."""
+        return bool(self.snapshot and not self._has_failed and self.clock() - self.snapshot.time <= FRESH)
 
     async def ingest(self, batch: Batch, source: str = "", dropped: Counter[str] | None = None) -> None:
         """Queue samples that need no reading. After a `LimitError`, those within the limits are stored."""
@@ -79,7 +87,8 @@ class Service:
         """For the queue's thread: store the samples that are within limits, or if `whole`, all or none."""
         with self._advisor_lock:
             self._make_room()
-            batch, violations = self.advisor.validate(batch, now := self.clock())
+            self.advisor.make_room(batch, now := self.clock())
+            batch, violations = self.advisor.validate(batch, now)
             if not (violations and whole):
                 if self.store and len(batch):
                     self.store.append(batch)
@@ -125,10 +134,10 @@ class Service:
                 snapshot = await self.on_advisor(self._advance, self.clock())
                 self.responses = await asyncio.to_thread(ResponseCache, snapshot)
         except Exception:
-            self.is_ready = False
+            self._has_failed = True
             self.health.cycle_failures.inc()
             raise
-        self.snapshot, self.is_ready = snapshot, True
+        self.snapshot, self._has_failed = snapshot, False
 
     async def _cycle_on_schedule(self) -> None:
         try:
@@ -149,8 +158,11 @@ class Service:
     def _advance(self, now: int) -> Snapshot:
         self._follow_clock(now)
         if self.store and self.snapshot is None:
-            return self.store.first_cycle(self.advisor, now)
-        return self.advisor.cycle(now)
+            snapshot = self.store.first_cycle(self.advisor, now)
+        else:
+            snapshot = self.advisor.cycle(now)
+        self.pool_changes.check_settings(now)
+        return self.advisor.cycle(now) if self.pool_changes.hand_controls_on(now) else snapshot
 
     def _follow_clock(self, now: int) -> None:
         went_back = now < self._last_cycle - CLOCK_JUMP
@@ -177,6 +189,8 @@ class Service:
     def _save(self) -> None:
         self._checkpoint_if_due()
         if self.store:
+            with suppress(UnavailableError):
+                self.store.probe()
             self.store.save_learned(self.advisor)
         pa.default_memory_pool().release_unused()
 

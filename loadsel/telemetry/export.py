@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from loadsel.settings import Settings
 from loadsel.telemetry.batch import STATE, STATES
 from loadsel.telemetry.blocks import Block, block_from_matrices, usual_width
-from loadsel.telemetry.metric_names import LOAD, QUEUE, is_derived, own_names
+from loadsel.telemetry.metric_names import LOAD, PHASE, QUEUE, is_derived, own_names
 from loadsel.telemetry.rows import POOL, SERVER, TIMESTAMP, UTC_TIME
 from loadsel.telemetry.series_index import NONE
 from loadsel.telemetry.store import TelemetryStore
@@ -21,7 +21,9 @@ def held_blocks(store: TelemetryStore) -> Iterator[Block]:
     matrices, index = store.matrices, store.index
     if matrices.newest is None or matrices.oldest is None:
         return
-    names = [matrix for matrix in matrices.metrics if matrix in (LOAD, QUEUE) or not is_derived(matrix)]
+    names = [
+        matrix for matrix in matrices.metrics if matrix in (LOAD, QUEUE, PHASE) or not is_derived(matrix)
+    ]
     width = usual_width(len(index) * len(names), store.settings.step)
     oldest = max(matrices.oldest, matrices.newest - matrices.depth + 1)
     for first in range(oldest, matrices.newest + 1, width):
@@ -62,12 +64,16 @@ def _loads_by_total(settings: Settings) -> dict[str, str]:
 
 
 def _with_lone_pools(block: Block, settings: Settings) -> Block:
-    """A pool that reports only its whole load, as an Agones Fleet does, becomes a server of its own name."""
+    """A pool that reports only its whole load, as an Agones Fleet does, becomes a server of its own name.
+
+    Only a reported load has a phase. A total without one was added up from servers, wherever they are now.
+    """
     is_server = block.servers.is_valid()
     is_lone = ~np.asarray(pc.is_in(block.pools, block.pools.filter(is_server)))
     servers, metrics = block.servers, dict(block.metrics)
     for total, load in _loads_by_total(settings).items():
-        if total in metrics and (rows := is_lone & ~np.isnan(metrics[total]).all(axis=1)).any():
-            metrics[load] = np.where(rows[:, None], metrics[total], metrics.get(load, np.float32(np.nan)))
-            servers = pc.if_else(rows, block.pools, servers)
+        if total in metrics and (phase := metrics.get(f"{PHASE}:{load}")) is not None:
+            reported = is_lone[:, None] & ~np.isnan(phase) & ~np.isnan(metrics[total])
+            metrics[load] = np.where(reported, metrics[total], metrics.get(load, np.float32(np.nan)))
+            servers = pc.if_else(reported.any(axis=1), block.pools, servers)
     return replace(block, servers=servers, metrics=metrics)

@@ -119,14 +119,6 @@ async def test_a_new_pool_made_of_known_servers_starts_with_their_past(rig):
     assert held(rig, "eu") == [0, 1, 2, 3, 4]
 
 
-async def test_another_step_is_refused_and_nothing_is_lost(rig):
-    await live(rig, 3)
-    before = await rig.history()
-    with pytest.raises(InputError, match=r"^step: .* run with --step 1m"):
-        await rig.start(step="5m")
-    assert await (await rig.start()).history() == before
-
-
 async def test_a_second_daemon_and_a_later_format_are_refused(rig):
     with pytest.raises(InputError, match="another loadsel"):
         StateStore(rig.folder, settings(step="1m"))
@@ -274,7 +266,7 @@ async def test_advice_is_ready_before_the_first_checkpoint_which_follows_by_itse
     with closing(StateStore(tmp_path, config)) as store:
         service = Service(config, store=store)
         async with service.scheduled():
-            assert service.is_ready and not (tmp_path / "buffer.zip").exists()
+            assert service.is_fresh and not (tmp_path / "buffer.zip").exists()
             await asyncio.to_thread(eventually, (tmp_path / "buffer.zip").exists)
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import click
 
 from loadsel.errors import InputError, MissingExtraError
+from loadsel_daemon.errors import RefusalError
 
 COMMANDS = {file.stem: file for file in sorted(Path(__file__).parent.glob("[a-z]*.py"))}
 
@@ -47,7 +48,7 @@ def main() -> None:
         click.echo(error.format_message())
     except click.Abort:
         sys.exit(130)
-    except (InputError, MissingExtraError, click.ClickException, OSError) as error:
+    except (InputError, MissingExtraError, RefusalError, click.ClickException, OSError) as error:
         message = error.format_message() if isinstance(error, click.ClickException) else error
         click.echo(f"loadsel: {message}", err=True)
         sys.exit(2)

@@ -5,6 +5,7 @@ import fcntl
 import json
 import logging
 import os
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -24,6 +25,7 @@ class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().absolute()
         self.log, self.history, self.damaged = (self.path / name for name in ("log", "history", "damaged"))
+        self.other_steps = self.path / "other-steps"
         self.set_aside = 0
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -38,6 +40,12 @@ class Folder:
 
     def close(self) -> None:
         os.close(self._lock)
+
+    def probe(self) -> None:
+        """Raises `OSError` unless files can be written."""
+        for folder in (self.path, self.log, self.history):
+            with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
+                file.write(b"\0")
 
     def unusable(self, error: OSError) -> InputError:
         return InputError(

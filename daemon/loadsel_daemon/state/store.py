@@ -14,11 +14,13 @@ from loadsel.settings import Settings
 from loadsel.snapshot import Snapshot
 from loadsel.telemetry.batch import Batch
 from loadsel.telemetry.blocks import overlaid
-from loadsel.times import MINUTE
+from loadsel.times import MINUTE, WEEK, format_duration
 from loadsel_adapters.storage.state_file import read_state, write_state
 from loadsel_daemon.errors import UnavailableError
-from loadsel_daemon.state.archive import Archive
+from loadsel_daemon.state import other_steps
+from loadsel_daemon.state.archive import Archive, stored_step
 from loadsel_daemon.state.folder import Folder, log, replacing
+from loadsel_daemon.state.retention import record_retention, with_retention
 from loadsel_daemon.state.sample_log import SampleLog
 
 CHECKPOINT_EVERY = MINUTE  # or each step, if that is longer
@@ -29,19 +31,26 @@ class StateStore:
     """Only the holder of the advisor's lock may use it."""
 
     def __init__(self, path: Path, settings: Settings) -> None:
-        self.folder, self._settings = Folder(path), settings
-        try:
-            self.archive = Archive(self.folder, settings.step)
-        except BaseException:
-            self.folder.close()
-            raise
+        self.folder = Folder(path)
         self.failures = 0
-        self._log = SampleLog(self.folder)
         self._checkpoint, self._learned = self.folder.path / "buffer.zip", self.folder.path / "learned.zip"
         self._learned_bytes = b""
         self._logged = 0  # samples since the checkpoint
         self._checkpoint_step: int | None = None
         self._failing: set[str] = set()
+        try:
+            self._log, self._settings = SampleLog(self.folder), with_retention(self.folder, settings)
+            self.archive = self._open_archive()
+        except BaseException as error:
+            self.folder.close()
+            if isinstance(error, OSError):
+                raise self.folder.unusable(error) from None
+            raise
+
+    @property
+    def is_writable(self) -> bool:
+        """Any thread may ask for this."""
+        return not self._failing
 
     def close(self) -> None:
         self._log.next_file()
@@ -49,14 +58,7 @@ class StateStore:
 
     def load(self, now: int) -> Advisor:
         """An advisor with the stored history. `first_cycle` gives it what was learned."""
-        advisor = Advisor(self._settings)
-        first_log = self._restore_checkpoint(advisor)
-        if first_log is None:
-            advisor, first_log = Advisor(self._settings), 0
-        self._log.replay(first_log, advisor.ingest)
-        advisor.mark_saved()
-        self.archive.load(advisor.resume(now))
-        return advisor
+        return self._load(self._settings, self.archive, now)
 
     def first_cycle(self, advisor: Advisor, now: int) -> Snapshot:
         """Cycle with as much of what was learned as still works: a model that fails must not undo a pause."""
@@ -83,9 +85,15 @@ class StateStore:
             self._log.append(batch)
         self._logged += batch.num_rows
 
+    def probe(self) -> None:
+        """Find out whether samples can be stored, without waiting for any: an unready daemon gets none."""
+        with self._writing("samples"):
+            self.folder.probe()
+
     def save_learned(self, advisor: Advisor) -> None:
         write_state(content := io.BytesIO(), advisor.state())
         if content.getvalue() != self._learned_bytes:
+            self._learned_bytes = b""  # so that a failed write is tried again
             with self._writing("the model and controls"), replacing(self._learned) as file:
                 file.write(content.getvalue())
             self._learned_bytes = content.getvalue()
@@ -100,7 +108,9 @@ class StateStore:
     def checkpoint(self, advisor: Advisor) -> None:
         usage = advisor.usage
         with self._writing("history"):
-            self.archive.expire(usage.retained, usage.newest)
+            record_retention(self.folder, self._settings.retention)
+            if self.archive.expire(usage.retained, usage.newest):
+                other_steps.expire_before(self.folder, self.archive.start)
             for block in overlaid([], advisor.unsaved_blocks()):
                 self.archive.add(block)
             advisor.mark_saved()
@@ -109,6 +119,43 @@ class StateStore:
                 write_state(file, {"buffer": advisor.checkpoint(), "first_log": first_log})
             self._log.drop_before(first_log)
         self._logged, self._checkpoint_step = 0, usage.newest
+
+    def _open_archive(self) -> Archive:
+        step, stored = self._settings.step, stored_step(self.folder, self.folder.history)
+        if stored and stored != step:
+            record_retention(self.folder, self._settings.retention)
+            self._leave_step(Archive(self.folder, stored))
+        if stored != step:
+            other_steps.carry_over(self.folder, step)
+        return Archive(self.folder, step)
+
+    def _leave_step(self, archive: Archive) -> None:
+        """Complete the old step's history, and keep of what was learned only what suits any step."""
+        step, span = (format_duration(each) for each in (archive.step, max(self._settings.retention, WEEK)))
+        settings = self._settings.changed(step=step, horizon=[step], refit_every=step, retention=span)
+        advisor = self._load(settings, archive, archive.end_at_start - archive.step)
+        last_heard = max([archive.end_at_start, *(heard for _, heard in advisor.roster().values())])
+        advisor.resume(last_heard + archive.step)  # closed steps get their pools' totals
+        for block in overlaid([], advisor.unsaved_blocks(with_open_steps=True)):
+            archive.add(block)
+        state = Advisor(self._settings).state()
+        if self._learned.exists():
+            with self.folder.reading(self._learned):
+                decided = read_state(self._learned)["planner"]
+                state["planner"] |= {part: decided[part] for part in ("controls", "ledger")}
+        with replacing(self._learned) as file:
+            write_state(file, state)
+        other_steps.set_aside(self.folder, archive.step)
+
+    def _load(self, settings: Settings, archive: Archive, now: int) -> Advisor:
+        advisor = Advisor(settings)
+        first_log = self._restore_checkpoint(advisor)
+        if first_log is None:
+            advisor, first_log = Advisor(settings), 0
+        self._log.replay(first_log, advisor.ingest)
+        advisor.mark_saved()
+        archive.load(advisor.resume(now))
+        return advisor
 
     def _restore_checkpoint(self, advisor: Advisor) -> int | None:
         """The number of the first log that the checkpoint does not cover, or None if there is none to use."""

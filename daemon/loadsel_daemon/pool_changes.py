@@ -1,0 +1,71 @@
+"""Pools come and go while the daemon runs. Controls follow their servers, and idle settings are reported."""
+
+import logging
+from collections import Counter
+from dataclasses import replace
+from math import ceil
+
+from loadsel.advisor import Advisor
+from loadsel.balance.plan import Controls
+from loadsel.telemetry.validation import pool_faults
+from loadsel.wording import listed, printable
+
+PATIENCE = 3  # steps, for every server to have reported
+
+log = logging.getLogger("loadsel")
+
+
+class PoolChanges:
+    def __init__(self, advisor: Advisor) -> None:
+        self._advisor, self._patience = advisor, PATIENCE * advisor.settings.step
+        self._members: dict[str, set[str]] = {}  # of the pools with controls, with those that have moved
+        self._first_move: dict[str, int] = {}
+        self._first_heard: int | None = None
+        self.faults: list[str] = []  # settings that name what no source has sent
+
+    def hand_controls_on(self, now: int) -> bool:
+        """Give the controls of a pool whose servers have all moved to their new pools. Says if any were."""
+        advisor, before = self._advisor, self._advisor.controls
+        controlled = {floor.pool for floor in before.floors if floor.end > now} | set(
+            filter(None, before.paused)
+        )
+        controlled -= advisor.settings.pools.keys()  # these exist even when they are empty
+        roster = advisor.roster() if controlled else {}
+        self._members = {pool: self._members.get(pool, set()) & roster.keys() for pool in sorted(controlled)}
+        for server, (pool, _) in roster.items():
+            self._members.get(pool, set()).add(server)
+        first_move, self._first_move = self._first_move, {}
+        for pool, members in self._members.items():
+            places = [roster[server] for server in members]
+            if heirs := Counter(other for other, _ in places if other != pool):
+                since = self._first_move[pool] = first_move.get(pool, now)
+                stayers = [max(heard, since) for other, heard in places if other == pool]
+                if all(now - heard > self._patience for heard in stayers):
+                    advisor.controls = _handed_on(advisor.controls, pool, heirs)
+                    names = printable(pool), printable(listed(sorted(heirs)))
+                    log.warning("The servers of pool %s have moved to %s, and so have its controls.", *names)
+        return advisor.controls != before
+
+    def check_settings(self, now: int) -> None:
+        """A pool may yet appear, so this cannot be an error."""
+        if not (pools := self._advisor.pools):
+            return
+        self._first_heard = self._first_heard or now
+        if now - self._first_heard >= self._advisor.settings.step:
+            faults = pool_faults(pools, self._advisor.settings)
+            for fault in faults if len(faults) > len(self.faults) else ():
+                log.warning("%s", printable(fault))
+            self.faults = faults
+
+
+def _handed_on(controls: Controls, pool: str, heirs: Counter[str]) -> Controls:
+    """A pause holds for every heir, and a floor is shared as the servers were."""
+    floors = [floor for floor in controls.floors if floor.pool != pool]
+    floors += [
+        floor._replace(pool=heir, servers=ceil(floor.servers * servers / heirs.total()))
+        for floor in controls.floors
+        if floor.pool == pool
+        for heir, servers in sorted(heirs.items())
+    ]
+    paused = controls.paused - {pool} | set(heirs) if pool in controls.paused else controls.paused
+    return replace(controls, floors=tuple(floors), paused=paused)
