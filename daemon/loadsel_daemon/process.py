@@ -5,10 +5,11 @@ import ctypes
 import gc
 import logging
 import platform
+import resource
 import signal
 import sys
 from collections.abc import Callable, Coroutine
-from contextlib import AsyncExitStack, ExitStack, closing
+from contextlib import AsyncExitStack, ExitStack, closing, suppress
 
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
@@ -26,6 +27,7 @@ SourceTask = Callable[
 ]  # a source of samples that runs until it is cancelled
 
 RESTART_SECONDS = 15
+MAX_FILES = 1 << 16
 
 
 def serve(config: Config, *sources: SourceTask, durable: bool = True) -> None:
@@ -70,6 +72,9 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from glibc's 
 
 
 def tune_process() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)  # each sender holds a file
+    with suppress(ValueError):  # macOS reports a hard limit that it does not grant
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, MAX_FILES)), hard))
     sys.setswitchinterval(0.0005)  # the event loop waits this long for a busy thread, many times a request
     gc.freeze()  # a full collection stops every thread, and is short if it skips the modules
     if platform.libc_ver()[0] == "glibc":

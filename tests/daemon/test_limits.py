@@ -20,7 +20,7 @@ from loadsel.telemetry.batch import make_batch
 from loadsel.times import DAY, HOUR, MINUTE, SECOND
 from loadsel_adapters.push import Push
 from loadsel_adapters.push.rows import read_rows
-from loadsel_daemon.http import requests
+from loadsel_daemon.http import bodies
 from loadsel_daemon.ingest import queue
 from tests.daemon.rig import Rig, row
 from tests.support import MONDAY, arrow_stream, readings
@@ -100,6 +100,7 @@ BODIES = {
 @pytest.mark.parametrize("name", BODIES)
 async def test_a_body_past_a_limit_is_refused_and_counted(rig, monkeypatch, name):
     monkeypatch.setattr(validation, "MAX_BODY", 1 << 20)
+    monkeypatch.setitem(bodies.INTAKE_LIMITS, "/v1/samples", 1 << 20)
     body, encoding, status, reason = BODIES[name]
     await assert_refused(rig, await rig.post(body(), headers={"Content-Encoding": encoding}), status, reason)
     assert (await rig.history()).num_rows == 0
@@ -189,13 +190,13 @@ async def test_small_requests_get_503_while_the_engine_is_stuck(rig, monkeypatch
     assert refused == [503] * 7 and len(await rig.column()) == 5
 
 
-@pytest.mark.parametrize(("module", "limit"), [(requests, "MAX_HELD"), (queue, "MAX_WAITING")])
+@pytest.mark.parametrize(("module", "limit"), [(bodies, "MAX_HELD"), (queue, "MAX_WAITING")])
 async def test_overload_gives_503_and_passes(rig, monkeypatch, module, limit):
     with monkeypatch.context() as patch:
-        patch.setattr(module, limit, -1)
+        patch.setattr(module, limit, -bodies.RESERVE)
         await assert_refused(rig, await rig.post(GOOD), 503, "overload")
     await rig.push(GOOD)
-    assert rig.client.app[requests.HELD_BY_ALL].size == 0
+    assert rig.client.app[bodies.BUDGET].size == 0
 
 
 async def test_a_refused_body_is_let_go_without_waiting_for_the_collector(rig):

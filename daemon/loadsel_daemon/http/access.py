@@ -19,6 +19,7 @@ from loadsel_daemon.http.requests import SERVICE
 PROBES = ("/healthz", "/readyz")
 SCALER_PATHS = ("/v1/agones", "/v1/size")
 TOKEN_PARAMETERS = ("token", "p")  # Influx 1 senders put their password in `p`
+LOGIN_PARAMETERS = (*TOKEN_PARAMETERS, "u")
 
 
 @web.middleware

@@ -7,7 +7,9 @@ from loadsel.snapshot import Snapshot
 from loadsel.telemetry.validation import MAX_NAME_BYTES
 from loadsel_daemon.http import controls, history, push, scalers
 from loadsel_daemon.http.access import add_safety_headers, check_access
-from loadsel_daemon.http.requests import HELD_BY_ALL, SERVICE, Held, current_responses, explain_refusals
+from loadsel_daemon.http.bodies import BUDGET, Budget
+from loadsel_daemon.http.parameters import check_parameters, chosen_pool
+from loadsel_daemon.http.requests import SERVICE, current_responses, explain_refusals
 from loadsel_daemon.service import Service
 
 _PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
@@ -18,9 +20,10 @@ routes = web.RouteTableDef()
 def build_app(service: Service) -> web.Application:
     # `read_body` inflates within a budget; aiohttp would do it without one.
     app = web.Application(
-        middlewares=[explain_refusals, check_access], handler_args={"auto_decompress": False}
+        middlewares=[explain_refusals, check_access, check_parameters],
+        handler_args={"auto_decompress": False},
     )
-    app[SERVICE], app[HELD_BY_ALL] = service, Held()
+    app[SERVICE], app[BUDGET] = service, Budget()
     app[scalers.ANSWERS] = {}
     app.on_response_prepare.append(add_safety_headers)
     app.add_routes([*routes, *push.routes, *history.routes, *scalers.routes, *controls.routes])
@@ -34,9 +37,12 @@ async def _healthy(request: web.Request) -> web.Response:
 
 @routes.get("/readyz")
 async def _ready(request: web.Request) -> web.Response:
-    if request.app[SERVICE].is_ready:
-        return web.Response(text="ok\n")
-    return web.Response(status=503, text="there is no fresh advice; see the log\n")
+    service = request.app[SERVICE]
+    if not service.is_fresh:
+        return web.Response(status=503, text="there is no fresh advice; see the log\n")
+    if service.store and not service.store.is_writable:
+        return web.Response(status=503, text="the state folder cannot be written; see the log\n")
+    return web.Response(text="ok\n")
 
 
 @routes.get("/metrics")
@@ -50,14 +56,15 @@ async def _metrics(request: web.Request) -> web.StreamResponse:
 @routes.get("/v1/features")
 async def _json_page(request: web.Request) -> web.Response:
     return web.Response(
-        body=await current_responses(request).json(request.path), content_type="application/json"
+        body=await current_responses(request).json(request.path, chosen_pool(request)),
+        content_type="application/json",
     )
 
 
 @routes.get("/")
 async def _status(request: web.Request) -> web.Response:
     service, find = request.app[SERVICE], request.query.get("find", "").strip()[:MAX_NAME_BYTES]
-    choices = (find, service.is_simulated, not service.is_ready)
+    choices = (find, service.is_simulated, not service.is_fresh)
 
     def render(snapshot: Snapshot) -> bytes:
         from loadsel.report.status import status_page

@@ -12,6 +12,8 @@ from loadsel.balance.plan import Controls, Floor
 from loadsel.errors import InputError
 from loadsel.settings import DEFAULT_POOL, Name, Section
 from loadsel.times import SECOND
+from loadsel_daemon.http.access import LOGIN_PARAMETERS
+from loadsel_daemon.http.parameters import chosen_pool
 from loadsel_daemon.http.requests import SERVICE, read_body
 from loadsel_daemon.service import Service
 
@@ -41,8 +43,8 @@ class TimedFloor(OfPool):
 
 @routes.get("/v1/decisions")
 async def _decisions(request: web.Request) -> web.Response:
-    snapshot, pool = request.app[SERVICE].snapshot, request.query.get("pool")
-    issued = snapshot.decisions if snapshot else ()
+    issued = snapshot.decisions if (snapshot := request.app[SERVICE].snapshot) else ()
+    pool = chosen_pool(request, {action.pool for action in issued})
     return web.json_response([action.to_dict() for action in issued if pool in (None, action.pool)])
 
 
@@ -123,13 +125,15 @@ def _in_force(service: Service) -> web.Response:
 
 async def _fields(request: web.Request, kind: type[Fields]) -> Fields:
     """The request's fields, from its query and from a JSON object in its body."""
+    body = await read_body(request)
     try:
-        fields = from_json(await read_body(request) or b"{}")
+        fields = from_json(body or b"{}")
     except ValueError:
         fields = None
     if not isinstance(fields, dict):
         raise InputError('body: give a JSON object, as in {"pool": "eu"}')
-    return kind.checked({**request.query, **fields})
+    query = {name: value for name, value in request.query.items() if name not in LOGIN_PARAMETERS}
+    return kind.checked(query | fields)
 
 
 async def _check_pool(service: Service, pool: str) -> None:

@@ -3,12 +3,13 @@
 import asyncio
 import json
 from collections.abc import Callable, Hashable
+from typing import Any
 
 from loadsel.snapshot import Snapshot
 from loadsel_adapters.export.documents import features_json, forecasts_json
 from loadsel_adapters.export.metrics import metrics_page
 
-JSON_RESPONSES = {
+JSON_RESPONSES: dict[str, Callable[[Snapshot], dict[str, Any]]] = {
     "/v1/forecasts": forecasts_json,
     "/v1/actions": Snapshot.to_dict,
     "/v1/features": features_json,
@@ -24,8 +25,9 @@ class ResponseCache:
         self._snapshot = snapshot
         self._made: dict[Hashable, asyncio.Task[bytes]] = {}
 
-    async def json(self, path: str) -> bytes:
-        return await self.once(path, lambda snapshot: _encoded(JSON_RESPONSES[path](snapshot)))
+    async def json(self, path: str, pool: str | None = None) -> bytes:
+        render = JSON_RESPONSES[path]
+        return await self.once((path, pool), lambda snapshot: _encoded(_of_pool(render(snapshot), pool)))
 
     async def once(self, key: Hashable, render: Callable[[Snapshot], bytes]) -> bytes:
         if (task := self._made.get(key)) is None:
@@ -33,6 +35,16 @@ class ResponseCache:
             if len(self._made) < MAX_KEPT:
                 self._made[key] = task
         return await asyncio.shield(task)
+
+
+def _of_pool(page: dict[str, Any], pool: str | None) -> dict[str, Any]:
+    """The page with only this pool's entries."""
+    for part in page.keys() & {"pools", "servers"} if pool is not None else ():
+        if isinstance(entries := page[part], dict):
+            page[part] = {name: entry for name, entry in entries.items() if name == pool}
+        else:
+            page[part] = [entry for entry in entries if entry["pool"] == pool]
+    return page
 
 
 def _encoded(page: object) -> bytes:

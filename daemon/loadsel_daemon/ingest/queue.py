@@ -8,16 +8,18 @@ import asyncio
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from loadsel.errors import LimitError
-from loadsel.telemetry.batch import Batch
+from loadsel.telemetry.batch import Batch, empty_batch
+from loadsel.telemetry.validation import limit_error, violation_in
 from loadsel_adapters.push import Push
 from loadsel_adapters.relabel.mapper import Mapped
 from loadsel_daemon.errors import UnavailableError
+from loadsel_daemon.ingest.pieces import CUTTERS, PIECE
 
 MAX_WAITING = 20_000  # requests
 MAX_GROUP, MAX_GROUP_BYTES = 256, 1 << 17  # so that the first is not kept waiting while many more are read
@@ -53,7 +55,20 @@ class IngestQueue:
         self._draining: asyncio.Task[None] | None = None
 
     async def put(self, source: str, read: Reader, push: Push) -> Receipt:
-        """Returns once the samples are durable. If it raises, none were stored."""
+        """Returns once the samples are durable. If it raises, none were stored but for earlier pieces."""
+        if len(push.body) <= PIECE or source not in CUTTERS:
+            return await self._put_whole(source, read, push)
+        whole, violations, stored = Mapped(empty_batch(), Counter()), [], 0
+        for piece in CUTTERS[source](push.body):
+            mapped, refusal = await self._put_whole(source, read, replace(push, body=piece))
+            whole = (whole if len(whole.batch) else mapped)._replace(  # one piece's samples stand for all
+                dropped=whole.dropped + mapped.dropped, problems=whole.problems or mapped.problems
+            )
+            stored += len(mapped.batch) - (refusal.refused if refusal else 0)
+            violations += [violation_in(refusal)] if refusal else []
+        return Receipt(whole, limit_error(violations, stored) if violations else None)
+
+    async def _put_whole(self, source: str, read: Reader, push: Push) -> Receipt:
         if self._unanswered > MAX_WAITING:
             raise UnavailableError("overload", "samples are coming faster than they can be stored; slow down")
         self._waiting.append(request := _Request(source, read, push))
