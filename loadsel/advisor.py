@@ -118,7 +118,8 @@ class Advisor:
 
     def ingest(self, batch: Batch, refused: list[Violation] | None = None) -> None:
         self._store.append(batch)
-        self._store.skipped.update({each.reason: each.samples for each in refused or ()})
+        for violation in refused or ():
+            self._store.skipped[violation.reason] += violation.samples
 
     def downsample_backlog(self) -> bool:
         """Downsample a long backfill without waiting for the next cycle. Says whether there was one."""
@@ -169,7 +170,7 @@ class Advisor:
     def pools(self) -> list[str]:
         return list(self._history.index.pools)
 
-    def roster(self) -> dict[str, tuple[str, int]]:
+    def whereabouts(self) -> dict[str, tuple[str, int]]:
         """Each server's pool, and when it was last heard."""
         index = self._history.index
         pools, times = index.pool_of.tolist(), index.last_seen.tolist()

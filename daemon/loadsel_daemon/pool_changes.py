@@ -16,6 +16,8 @@ log = logging.getLogger("loadsel")
 
 
 class PoolChanges:
+    """Remembers the servers of each pool that has controls. Only the holder of the advisor may use it."""
+
     def __init__(self, advisor: Advisor) -> None:
         self._advisor, self._patience = advisor, PATIENCE * advisor.settings.step
         self._members: dict[str, set[str]] = {}  # of the pools with controls, with those that have moved
@@ -30,13 +32,15 @@ class PoolChanges:
             filter(None, before.paused)
         )
         controlled -= advisor.settings.pools.keys()  # these exist even when they are empty
-        roster = advisor.roster() if controlled else {}
-        self._members = {pool: self._members.get(pool, set()) & roster.keys() for pool in sorted(controlled)}
-        for server, (pool, _) in roster.items():
+        whereabouts = advisor.whereabouts() if controlled else {}
+        self._members = {
+            pool: self._members.get(pool, set()) & whereabouts.keys() for pool in sorted(controlled)
+        }
+        for server, (pool, _) in whereabouts.items():
             self._members.get(pool, set()).add(server)
         first_move, self._first_move = self._first_move, {}
         for pool, members in self._members.items():
-            places = [roster[server] for server in members]
+            places = [whereabouts[server] for server in members]
             if heirs := Counter(other for other, _ in places if other != pool):
                 since = self._first_move[pool] = first_move.get(pool, now)
                 stayers = [max(heard, since) for other, heard in places if other == pool]

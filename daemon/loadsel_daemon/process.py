@@ -22,12 +22,12 @@ from loadsel_daemon.http.server import Listener
 from loadsel_daemon.service import Service, log
 from loadsel_daemon.state.store import StateStore
 
-SourceTask = Callable[
-    [Service], Coroutine[None, None, None]
-]  # a source of samples that runs until it is cancelled
+# A source of samples that runs until it is cancelled.
+SourceTask = Callable[[Service], Coroutine[None, None, None]]
 
 RESTART_SECONDS = 15
 MAX_FILES = 1 << 16
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
 
 
 def serve(config: Config, *sources: SourceTask, durable: bool = True) -> None:
@@ -66,9 +66,6 @@ async def keep_running(source: SourceTask, service: Service) -> None:
             is_explained = isinstance(error, InputError | RefusalError)
             log.warning("A source failed, and will restart: %s", error, exc_info=not is_explained)
         await asyncio.sleep(RESTART_SECONDS)
-
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
 
 
 def tune_process() -> None:

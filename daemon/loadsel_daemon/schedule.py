@@ -1,6 +1,8 @@
 """When cycles and retries happen, whatever the wall clock does."""
 
 import asyncio
+import sys
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
@@ -32,9 +34,10 @@ class Schedule:
 
     def __init__(self, cycle: Job, trigger: CycleTrigger) -> None:
         self._cycle, self._trigger = cycle, trigger
-        # A second run may wait for the first, so that what happened meanwhile is not missed.
+        self._due: dict[str, float] = {}  # of one-off jobs, on the monotonic clock
+        # It is for the jobs to decide whether their runs may overlap.
         self._scheduler = AsyncIOScheduler(
-            timezone=UTC, job_defaults={"misfire_grace_time": None, "max_instances": 2}
+            timezone=UTC, job_defaults={"misfire_grace_time": None, "max_instances": sys.maxsize}
         )
 
     @asynccontextmanager
@@ -58,11 +61,14 @@ class Schedule:
         # Moving a job costs as much as a small request, so it is moved only once it has come notably nearer.
         is_set = waiting and not (postpone and when - waiting.next_run_time > wait / 4)
         if self._scheduler.running and not is_set:
+            self._due[name] = time.monotonic() + wait.total_seconds()
             self._scheduler.add_job(job, "date", run_date=when, id=name, replace_existing=True)
 
     async def _follow_the_clock_back(self) -> None:
         longest = self._trigger.longest
         while True:
             await asyncio.sleep(longest.total_seconds() / 4)  # on the monotonic clock
-            if self._scheduler.get_job("cycle").next_run_time - (now := datetime.now(UTC)) > 2 * longest:
-                self._scheduler.modify_job("cycle", next_run_time=now)
+            for job in self._scheduler.get_jobs():
+                left = timedelta(seconds=max(0, self._due.get(job.id, 0) - time.monotonic()))
+                if job.next_run_time - (due := datetime.now(UTC) + left) > 2 * longest:
+                    job.modify(next_run_time=due)

@@ -15,27 +15,24 @@ import numpy as np
 import pyarrow as pa
 
 from loadsel.advisor import Advisor
-from loadsel.errors import LimitError
 from loadsel.forecast.training import RefitJob
 from loadsel.snapshot import Snapshot
 from loadsel.telemetry.batch import Batch
-from loadsel.telemetry.validation import limit_error
+from loadsel.telemetry.validation import Violation
 from loadsel.times import MINUTE, SECOND
-from loadsel_adapters.push import Push
-from loadsel_adapters.relabel.mapper import Mapped
 from loadsel_daemon.config import Config
 from loadsel_daemon.errors import UnavailableError
 from loadsel_daemon.health import Health
 from loadsel_daemon.http.response_cache import ResponseCache
 from loadsel_daemon.ingest.queue import IngestQueue
-from loadsel_daemon.ingest.sources import Sources
+from loadsel_daemon.ingest.sources import Polled, Sources
 from loadsel_daemon.pool_changes import PoolChanges
 from loadsel_daemon.schedule import PLAN_EVERY, CycleTrigger, Schedule
 from loadsel_daemon.state.store import StateStore
 from loadsel_daemon.worker import RefitError, refit_in_worker
 
 SOON = 2 * SECOND  # after the first samples or a backfill, so that the daemon does not look dead
-FRESH = 4 * PLAN_EVERY
+FRESH = 4 * PLAN_EVERY  # with older advice, the daemon is not ready
 CLOCK_JUMP = 30 * SECOND
 RETRY_REFIT_AFTER = (15 * SECOND, 2 * MINUTE, 15 * MINUTE)  # and from then on, when the advisor next asks
 SAMPLE_BYTES = 29  # while its step is open
@@ -58,7 +55,7 @@ class Service:
         self.config, self.clock, self.store = config, clock, store
         self.advisor = store.load(clock()) if store else Advisor(config)  # change it only in `on_advisor`
         self.health, self.sources = Health(self.advisor, store), Sources(config, self.advisor)
-        self.queue = IngestQueue(self.commit, self.health.count_dropped)
+        self.queue = IngestQueue(self, self.health.count_dropped)
         self.snapshot: Snapshot | None = None
         self.responses: ResponseCache | None = None
         self.refitting: asyncio.Task[None] | None = None
@@ -70,7 +67,8 @@ class Service:
         self._cycling = asyncio.Lock()
         self._last_cycle = clock()
         self._latest_cycle = store.archive.end_at_start - config.step if store else 0
-        self._refit_failures = 0  # in a row
+        self._newest_job: RefitJob | None = None  # until it has succeeded
+        self._is_cycle_waiting = self._is_stopping = False
 
     @property
     def is_fresh(self) -> bool:
@@ -79,32 +77,34 @@ class Service:
 
     async def ingest(self, batch: Batch, source: str = "", dropped: Counter[str] | None = None) -> None:
         """Queue samples that need no reading. After a `LimitError`, those within the limits are stored."""
-        mapped = Mapped(batch, dropped or Counter())
-        if refusal := (await self.queue.put(source, lambda _: mapped, Push(b"", self.clock()))).refusal:
+        push = Polled(b"", self.clock(), batch=batch, dropped=dropped or Counter())
+        if refusal := (await self.queue.put(source, self.sources.polled, push)).refusal:
             raise refusal
 
-    def commit(self, batch: Batch, whole: bool) -> LimitError | None:
-        """For the queue's thread: store the samples that are within limits, or if `whole`, all or none."""
+    def admits(self, batch: Batch) -> bool:
+        """For the queue's thread: whether all the samples are within limits."""
+        with self._advisor_lock:
+            return not self.advisor.validate(batch, self.clock())[1]
+
+    def commit(self, batch: Batch) -> list[Violation]:
+        """For the queue's thread: store the samples that are within limits, and say how the rest are not."""
         with self._advisor_lock:
             self._make_room()
             self.advisor.make_room(batch, now := self.clock())
             batch, violations = self.advisor.validate(batch, now)
-            if not (violations and whole):
-                if self.store and len(batch):
-                    self.store.append(batch)
-                self.advisor.ingest(batch, violations)
+            if self.store and len(batch):
+                self.store.append(batch)
+            self.advisor.ingest(batch, violations)
         if self.snapshot and not (len(self.snapshot.servers) or self.snapshot.plans):
             self._schedule.once("first samples", SOON, self._cycle_on_schedule, postpone=False)
         if np.asarray(batch["time"]).min(initial=now) < now - max(2 * self.config.step, 10 * MINUTE):
             self._schedule.once("backfill", SOON, self._cycle_on_schedule)
-        return limit_error(violations, len(batch)) if violations else None
+        return violations
 
     async def cycle(self) -> None:
         """Publish a new snapshot. Raises `UnavailableError` if what was decided could not be stored."""
         async with self._cycling:
-            await self._publish()
-            await self._refit_if_due()
-            await self.on_advisor(self._save)
+            await self._cycle()
 
     @asynccontextmanager
     async def scheduled(self) -> AsyncIterator[None]:
@@ -128,6 +128,11 @@ class Service:
                 "overload", "the open step has filled its memory; report less often, or raise --memory-mb"
             )
 
+    async def _cycle(self) -> None:
+        await self._publish()
+        await self._refit_if_due()
+        await self.on_advisor(self._save)
+
     async def _publish(self) -> None:
         try:
             with self.health.cycle_seconds.time():
@@ -140,14 +145,22 @@ class Service:
         self.snapshot, self._has_failed = snapshot, False
 
     async def _cycle_on_schedule(self) -> None:
+        """One cycle may wait for another, so that what happened meanwhile is not missed."""
+        if self._is_cycle_waiting:
+            return
+        self._is_cycle_waiting = True
         try:
-            await self.cycle()
+            async with self._cycling:
+                self._is_cycle_waiting = False
+                if not self._is_stopping:
+                    await self._cycle()
         except UnavailableError:
             pass  # the store has said why
         except Exception:
             log.exception("A cycle failed; the last advice keeps serving.")
 
     async def _finish(self) -> None:
+        self._is_stopping = True
         async with self._cycling:
             if self.refitting:
                 self.refitting.cancel()
@@ -197,30 +210,30 @@ class Service:
     async def _refit_if_due(self) -> None:
         try:
             if not self.refitting and (job := await self.on_advisor(self.advisor.refit_job)):
-                await self._start_refit(job, self._refit_failures)
+                self._newest_job = job
+                await self._start_refit(job, failures=0)
         except Exception:  # the advisor asks again within the hour
             self.health.refits.labels("failed").inc()
             log.exception("The refit could not be prepared; the last model keeps serving.")
 
     async def _start_refit(self, job: RefitJob, failures: int) -> None:
         """A retry is dropped if a newer job has run since, or is running."""
-        if not self.refitting and failures == self._refit_failures:
-            self.refitting = asyncio.create_task(self._refit(job))
+        if not self.refitting and job is self._newest_job:
+            self.refitting = asyncio.create_task(self._refit(job, failures))
 
-    async def _refit(self, job: RefitJob) -> None:
+    async def _refit(self, job: RefitJob, failures: int) -> None:
         try:
             model = await refit_in_worker(job)
         except Exception as error:  # such as running out of memory while handing the job over
             self.health.refits.labels(error.outcome if isinstance(error, RefitError) else "failed").inc()
             message = "The refit failed, and will be tried again; the last model keeps serving: %s"
             log.warning(message, error, exc_info=not isinstance(error, RefitError))
-            failures = self._refit_failures = self._refit_failures + 1
-            if failures <= len(RETRY_REFIT_AFTER):
-                retry = partial(self._start_refit, job, failures)
-                self._schedule.once("retry refit", RETRY_REFIT_AFTER[failures - 1], retry)
+            if failures < len(RETRY_REFIT_AFTER):
+                retry = partial(self._start_refit, job, failures + 1)
+                self._schedule.once("retry refit", RETRY_REFIT_AFTER[failures], retry)
         else:
             await self.on_advisor(self.advisor.adopt, model)
-            self._refit_failures = 0
+            self._newest_job = None
             self.health.refits.labels("done").inc()
             log.info("Refitted. Best features: %s", ", ".join(kept.name for kept in model.features[:3]))
             self._schedule.once("new model", 0, self._cycle_on_schedule)

@@ -14,7 +14,7 @@ from loadsel.telemetry.metric_names import LOAD, QUEUE, is_derived, own_names, p
 from loadsel.telemetry.series_index import NONE
 from loadsel.telemetry.store import TelemetryStore
 
-_Group: TypeAlias = tuple[Ints, Ints, dict[str, str]]  # rows of a sheet, their slots, and names by matrix
+_Group: TypeAlias = tuple[Ints, Ints, dict[str, str]]  # rows of a block, their slots, and names by matrix
 
 
 class _Placed(NamedTuple):
@@ -24,7 +24,7 @@ class _Placed(NamedTuple):
 
 
 class BlockLoader:
-    """Puts sheets back into a buffer, newest first. The newest say who is in the fleet."""
+    """Puts blocks back into a store, newest first. The newest say who is in the fleet."""
 
     REGISTERING_BLOCKS = 2
 
@@ -43,7 +43,7 @@ class BlockLoader:
         return self._store.history.newest
 
     def metrics_needed(self, end: float) -> Collection[str] | None:
-        """Which metrics of a sheet that ends here the store has room for. None is all."""
+        """Which metrics of a block that ends here the store has room for. None is all."""
         matrices = self._store.matrices
         age = self.newest + 1 - end
         return None if age < matrices.shallow_depth else self._deep if age < matrices.depth else ()
@@ -72,7 +72,7 @@ class BlockLoader:
         store.totals.fill_later(loaded - totalled, block.first, block.end)
 
     def _groups(self, block: Block) -> list[_Group]:
-        """Where the rows go. A sheet often has the same rows as the one before it."""
+        """Where the rows go. A block often has the same rows as the one before it."""
         last, store = self._placed, self._store
         if last and last.servers.equals(block.servers) and last.pools.equals(block.pools):
             return last.groups
@@ -84,7 +84,7 @@ class BlockLoader:
         return groups
 
     def _register(self, block: Block) -> None:
-        """Those that the roster knows keep their pools and times."""
+        """Those that the series index knows keep their pools and times."""
         self._read_index()
         is_new = pc.invert(pc.is_in(row_keys(block.servers, block.pools), self._keys))
         servers, pools = block.servers.filter(is_new), block.pools.filter(is_new)

@@ -1,4 +1,4 @@
-"""A sheet is a stretch of history under users' own names, so that it means the same under any settings."""
+"""A block is a stretch of history under users' own names, so that it means the same under any settings."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -52,7 +52,7 @@ class Block:
 
 
 def usual_width(series: int, step: int) -> int:
-    """How many steps make a sheet of this many series a handy size."""
+    """How many steps make a block of this many series a handy size."""
     return max(MIN_WIDTH, min(USUAL_CELLS // max(1, series), max(288, 6 * HOUR // step)))
 
 
@@ -63,7 +63,7 @@ def row_keys(servers: pa.Array, pools: pa.Array) -> pa.Array:
 
 
 def merged(blocks: Sequence[Block]) -> Block:
-    """One sheet with the cells of all. Where they differ, the later one holds."""
+    """One block with the cells of all. Where they differ, the later one holds."""
     if len(blocks) == 1:
         return blocks[0]
     servers = pa.concat_arrays([s.servers for s in blocks])
@@ -83,13 +83,13 @@ def merged(blocks: Sequence[Block]) -> Block:
 
 
 def overlaid(blocks: Iterable[Block], newer: Sequence[Block]) -> Iterator[Block]:
-    """Sheets that are in order and apart, with newer ones, which need be neither, laid over them."""
+    """Blocks that are in order and apart, with newer ones, which need be neither, laid over them."""
 
     def cuts(first: float, end: float) -> list[Block]:
         return [part for block in newer if (part := block.cut(first, end))]
 
     def between(first: float, end: float) -> Iterator[Block]:
-        """Sheets that overlap are merged, and no others, so that a long gap costs nothing."""
+        """Blocks that overlap are merged, and no others, so that a long gap costs nothing."""
         parts = cuts(first, end)
         runs: list[list[int]] = []
         for position in sorted(range(len(parts)), key=lambda position: parts[position].first):
@@ -134,7 +134,7 @@ def blocks_from_cells(matrices: list[Cells], index: SeriesIndex, settings: Setti
 def block_from_matrices(
     by_matrix: dict[str, Floats], slots: Ints, first: int, index: SeriesIndex, settings: Settings
 ) -> Block:
-    """Blocks of the store's matrices, by slot and step, as a sheet."""
+    """Cells of the store's matrices, by slot and step, as a block."""
     width = next(iter(by_matrix.values())).shape[1]
     block = Block(first, first + width, *row_names(index, slots), {})
     metrics = dict(by_matrix)
@@ -150,7 +150,7 @@ def block_from_matrices(
 
 
 def row_names(index: SeriesIndex, slots: Ints) -> tuple[pa.Array, pa.Array]:
-    """The server and the pool of each slot, as a sheet has them."""
+    """The server and the pool of each slot, as a block has them."""
     names = pa.array(index.names, pa.string())
     return names.take(pa.array(slots, mask=index.is_pool[slots])), names.take(index.pool_of[slots])
 

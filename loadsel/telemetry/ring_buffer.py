@@ -9,6 +9,8 @@ from loadsel.telemetry.metric_names import is_derived
 
 CELL_BYTES = 4
 MIN_WIDTH = 16  # steps
+MIN_DEPTH = 128  # steps; with fewer, a signal could not be tested against load
+DEEP_SHARE = 0.75  # of the budget; past it, even load is kept for a shorter time
 
 
 class RingBuffer:
@@ -109,10 +111,6 @@ def _stretches(cells: Floats, first: int, end: int) -> Iterator[tuple[int, Float
         window = cells[:, first % cells.shape[1] :][:, : end - first]
         yield first, window
         first += window.shape[1]
-
-
-MIN_DEPTH = 128  # steps; with fewer, a signal could not be tested against load
-DEEP_SHARE = 0.75  # of the budget; past it, even load is kept for a shorter time
 
 
 class MetricMatrices:

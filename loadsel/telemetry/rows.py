@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loadsel.arrays import Ints, run_starts
+from loadsel.arrays import Ints, Mask, run_starts
 from loadsel.errors import InputError, LimitError
 from loadsel.settings import Settings
 from loadsel.telemetry.batch import (
@@ -76,14 +76,14 @@ def table_from_dicts(rows: Iterable[Mapping[str, Any]]) -> pa.Table:
         if not isinstance(row, dict):
             raise InputError(f"rows: row {count} is not an object; {FLAT_ROWS}")
         for name, value in row.items():
+            places, values = cells.get(name) or cells.setdefault(name, ([], []))
             if value is not None:
-                places, values = cells.get(name) or cells.setdefault(name, ([], []))
                 places.append(count - 1)
                 values.append(value)
     columns = {SERVER: pa.nulls(count)}
     for name, (places, values) in cells.items():
-        columns[name] = _column(name, values)
-        if len(places) < count:
+        columns[name] = _column(name, values) if values else pa.nulls(count)
+        if 0 < len(places) < count:
             columns[name] = _spread(columns[name], places, count)
     return pa.table(columns)
 
@@ -94,10 +94,12 @@ def _column(name: str, values: list[Any]) -> pa.Array:
         raise LimitError("nesting", f"{name:.60}: give a number or text, not a list or object; {FLAT_ROWS}")
     if name in (SERVER, POOL, ZONE):
         return pa.array([v if isinstance(v, str) else _as_name(v) for v in values], pa.string())
+    if name == TIMESTAMP and bool in kinds:
+        raise InputError(f"{TIMESTAMP}: give a time, not true or false")
+    if kinds in ({str}, {bool}):
+        return pa.array(values)
     if kinds <= {int, float, bool}:
         return _numbers(values)
-    if kinds == {str}:
-        return pa.array(values)
     readers = {kind: _reader_of(kind) for kind in kinds}
     places: defaultdict[_Reader, list[int]] = defaultdict(list)
     for place, value in enumerate(values):
@@ -160,6 +162,11 @@ def _durations(values: list[Any]) -> pa.Array:
 
 def batch_from_rows(rows: pa.Table, settings: Settings, now: Ints | int | None = None) -> Batch:
     """Each numeric cell as a sample. Rows with no timestamp get `now`, or are refused without it."""
+    return batch_and_cells(rows, settings, now)[0]
+
+
+def batch_and_cells(rows: pa.Table, settings: Settings, now: Ints | int | None) -> tuple[Batch, Mask]:
+    """As `batch_from_rows`, with the cells that became its samples, by metric and row."""
     columns = dict(zip(rows.column_names, rows.columns, strict=True))
     if len(columns) < rows.num_columns:
         twice = next(name for name in rows.column_names if rows.column_names.count(name) > 1)
@@ -186,7 +193,7 @@ def batch_from_rows(rows: pa.Table, settings: Settings, now: Ints | int | None =
         indices = pa.array(codes, mask=codes < 0 if names.null_count else None)
         return pa.DictionaryArray.from_arrays(indices, names.dictionary, safe=False)
 
-    return make_batch(
+    batch = make_batch(
         server=for_each_sample(server),
         metric=pa.DictionaryArray.from_arrays(metric, pa.array(list(metrics), pa.string()), safe=False),
         time=np.tile(times, len(metrics))[cells],
@@ -195,6 +202,7 @@ def batch_from_rows(rows: pa.Table, settings: Settings, now: Ints | int | None =
         pool=for_each_sample(pool),
         zone=for_each_sample(_label(columns, ZONE)),
     )
+    return batch, known.reshape(len(metrics), len(rows))
 
 
 def row_times(column: pa.Array | pa.ChunkedArray, now: Ints | int | None = None) -> Ints:

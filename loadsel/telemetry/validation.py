@@ -44,11 +44,6 @@ def limit_error(violations: list[Violation], stored: int) -> LimitError:
     return LimitError(reason, f"{message} ({refused:,} samples refused, {stored:,} stored)", refused)
 
 
-def violation_in(error: LimitError) -> Violation:
-    """The reverse of `limit_error`."""
-    return Violation(error.reason, str(error).rpartition(" (")[0], error.refused)
-
-
 def check_metrics(metrics: Collection[str], settings: Settings, with_limits: bool = True) -> None:
     """A whole trace must have the metrics that the settings name."""
     found = ", ".join(sorted(metrics)[:12]) or "no readings at all"

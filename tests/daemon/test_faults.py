@@ -95,6 +95,40 @@ async def test_a_refit_that_fails_within_the_daemon_is_counted_too(aiohttp_clien
     assert 'loadsel_refits_total{outcome="failed"} 3.0' in await rig.page()
 
 
+async def test_each_fresh_job_has_its_own_quick_retries(aiohttp_client, monkeypatch):
+    rig, attempts, jobs = await Rig(aiohttp_client).start(), [], []
+
+    async def fail(job):
+        attempts.append(job)
+        raise MemoryError
+
+    rig.service.advisor.refit_job = lambda: jobs.pop() if jobs else None
+    monkeypatch.setattr(service, "refit_in_worker", fail)
+    monkeypatch.setattr(service, "RETRY_REFIT_AFTER", (0,))
+    async with rig.service.scheduled():
+        for job in ("first", "second"):
+            jobs.append(job)
+            await rig.service.cycle()
+            await asyncio.to_thread(eventually, lambda job=job: attempts.count(job) == 2)
+    assert attempts == ["first", "first", "second", "second"]
+
+
+async def test_cycles_neither_pile_up_nor_delay_the_stop(aiohttp_client, monkeypatch, caplog):
+    monkeypatch.setattr(schedule, "PLAN_EVERY", 5)
+    rig, freed, cycles = await Rig(aiohttp_client).start(), asyncio.Event(), []
+
+    async def slow():
+        cycles.append(None)
+        await freed.wait()
+
+    monkeypatch.setattr(rig.service, "_refit_if_due", slow)
+    async with rig.service.scheduled():
+        await asyncio.to_thread(eventually, lambda: cycles)
+        await asyncio.sleep(0.1)
+        asyncio.get_running_loop().call_soon(freed.set)
+    assert (len(cycles), caplog.messages) == (1, [])
+
+
 async def test_a_failing_feed_is_restarted(aiohttp_client, monkeypatch):
     rig, faults = await Rig(aiohttp_client).start(), [KeyError("bug"), OSError("gone")]
     monkeypatch.setattr(process, "RESTART_SECONDS", 0)
@@ -132,7 +166,7 @@ def test_cycles_come_every_15_seconds_and_as_each_step_closes():
 
 
 @pytest.mark.parametrize("days", [-400, 400])
-async def test_the_beat_goes_on_after_the_clock_jumps(monkeypatch, days):
+async def test_the_beat_and_one_off_jobs_go_on_after_the_clock_jumps(monkeypatch, days):
     class Jumped(datetime):
         @classmethod
         def now(cls, tz=None):
@@ -143,9 +177,15 @@ async def test_the_beat_goes_on_after_the_clock_jumps(monkeypatch, days):
     async def beat():
         beats.put_nowait(None)
 
-    async with schedule.Schedule(beat, schedule.CycleTrigger(10, 0)).running(beat), asyncio.timeout(30):
+    async def one_off():
+        has_run.set()
+
+    has_run, jobs = asyncio.Event(), schedule.Schedule(beat, schedule.CycleTrigger(10, 0))
+    async with jobs.running(beat), asyncio.timeout(30):
         await beats.get()
+        jobs.once("retry", 20, one_off)
         for module in (schedule, apscheduler.schedulers.base):
             monkeypatch.setattr(module, "datetime", Jumped)
         for _ in range(5):
             await beats.get()
+        await has_run.wait()

@@ -19,7 +19,7 @@ from loadsel.telemetry import validation
 from loadsel.telemetry.batch import make_batch
 from loadsel.times import DAY, HOUR, MINUTE, SECOND
 from loadsel_adapters.push import Push
-from loadsel_adapters.push.rows import read_rows
+from loadsel_adapters.push.rows import read_tables
 from loadsel_daemon.http import bodies
 from loadsel_daemon.ingest import queue
 from tests.daemon.rig import Rig, row
@@ -143,6 +143,37 @@ async def test_batches_that_share_a_write_each_get_their_own_answer(rig):
     assert await rig.column() == [1, 3]
 
 
+@pytest.mark.parametrize(
+    "bad",
+    ["game,host=b players=", "game players=1", f"game,host={'b' * 300} players=1", "game,host=b players=1 5"],
+    ids=["malformed", "nameless", "long name", "too old"],
+)
+async def test_a_bad_neighbour_costs_no_counter_its_rate_and_no_other_format_a_second_reading(rig, bad):
+    await rig.start(counter=["game_logins"])
+    sources, read = rig.service.sources, []
+
+    def rows(pushes):
+        read.append(len(pushes))
+        return sources.rows(pushes)
+
+    def put(line):
+        return rig.service.queue.put("influx", sources.influx, Push(line.encode(), rig.now))
+
+    for count in (0, 60):
+        rig.now += MINUTE
+        others = [rig.service.queue.put("rows", rows, Push(GOOD, rig.now)) for _ in range(2)]
+        lines = [f"game,host=c logins={count}", bad, f"game,host=d logins={2 * count}"]
+        receipts = await asyncio.gather(*map(put, lines), *others)
+        assert [bool(refusal or mapped.problems) for mapped, refusal in receipts] == [0, 1, 0, 0, 0]
+    assert [rate for rate in await rig.column("game_logins") if rate] == [1, 2]
+    assert read == [2, 2]
+
+
+async def test_violations_with_one_reason_are_all_counted(rig):
+    await rig.post([row(MONDAY, "b" * 257, players=1), row(MONDAY, "b", pool="p" * 257, players=1)])
+    assert rig.service.advisor.usage.skipped == {"name_length": 2}
+
+
 async def test_rows_that_come_together_each_get_their_own_answer(rig):
     rows = [row(MONDAY, f"s{n}", players=n) for n in range(8)]
     rows[3:6] = [row(MONDAY + DAY, players=1), row(MONDAY, "", players=1), row(MONDAY, players="x")]
@@ -175,9 +206,9 @@ async def test_a_request_is_judged_by_its_own_fields_whatever_comes_with_it(rig,
 def test_bodies_that_are_read_together_share_the_limit_on_their_unpacked_size(monkeypatch):
     monkeypatch.setattr(validation, "MAX_BODY", 1 << 20)
     push = Push(compressed_arrow(pa.table({"players": np.zeros(100_000)})), MONDAY)
-    assert len(read_rows([push])[0][0]) == 100_000
+    assert len(read_tables([push])[0][0]) == 100_000
     with pytest.raises(LimitError):
-        read_rows([push, push])
+        read_tables([push, push])
 
 
 async def test_small_requests_get_503_while_the_engine_is_stuck(rig, monkeypatch):

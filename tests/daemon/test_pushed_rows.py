@@ -8,10 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loadsel.errors import InputError
-from loadsel.telemetry.rows import batch_from_rows
 from loadsel_adapters.push import Push
 from loadsel_adapters.push import rows as pushed_rows
-from loadsel_adapters.push.rows import read_rows
+from loadsel_adapters.push.rows import read_rows, read_tables
 from tests.support import MONDAY, arrow_stream, settings
 
 SETTINGS = settings()
@@ -34,8 +33,7 @@ SPELLINGS = [
 
 
 def samples(body):
-    tables = read_rows([Push(body, MONDAY)])
-    found = [s for rows, times in tables for s in batch_from_rows(rows, SETTINGS, times).to_pylist()]
+    found = read_rows([Push(body, MONDAY)], SETTINGS).to_pylist()
     return sorted((sample["server"], sample["metric"], sample["time"], sample["value"]) for sample in found)
 
 
@@ -57,7 +55,7 @@ def test_a_long_body_is_cut_between_its_rows_and_read_the_quick_way(monkeypatch,
     ]
     monkeypatch.setattr(pushed_rows, "_PIECE", 50)
     monkeypatch.delattr(pushed_rows, "_objects")
-    assert read_rows([Push(spell(rows).encode(), 0)])[0][0].to_pylist() == rows
+    assert read_tables([Push(spell(rows).encode(), 0)])[0][0].to_pylist() == rows
 
 
 def test_a_field_that_only_one_row_of_many_has_is_kept():
@@ -84,11 +82,41 @@ def test_arrow_needs_no_content_type(kind, writer):
         (b'{"server": "\\ud800", "players": 1}', "body"),
         (b'{"server": "a", "players": 1}\n{"server": "b", "pla', "body"),
         (b"{}", "server"),
+        (b'{"server": "a", "players": 1, "timestamp": true}', "timestamp"),
+        (b'{"server": "a", "players": 1, "timestamp": true}{"server": "b", "timestamp": 5}', "timestamp"),
     ],
 )
 def test_a_bad_body_names_its_fault(body, field):
     with pytest.raises(InputError, match=f"^{field}: "):
         samples(body)
+
+
+def test_a_row_whose_readings_are_all_null_is_taken():
+    assert samples(b'{"server": "d", "players": null}') == []
+
+
+SMALL_ROWS = st.fixed_dictionaries(
+    {"server": st.sampled_from("ab"), "hard": st.sampled_from([True, False, 1, "yes", None])},
+    optional={"players": st.sampled_from([1, 2.5, None]), "cpu": st.sampled_from([3, True, None])},
+)
+
+
+@given(st.lists(SMALL_ROWS, min_size=1, max_size=6))
+def test_a_body_reads_the_same_alone_in_company_and_at_any_length(rows):
+    def read(pushes):
+        with suppress(InputError):
+            return read_rows(pushes, settings(pool_by=["hard"])).to_pylist()
+
+    def by_metric(found):
+        return sorted(found, key=lambda sample: sample["metric"])
+
+    pushes = [Push(json.dumps(row).encode(), MONDAY + n) for n, row in enumerate(rows)]
+    alone = [read([push]) for push in pushes]
+    assert alone == [read([Push(push.body.ljust(5000), push.time)]) for push in pushes]
+    if None in alone:
+        assert read(pushes) is None
+    else:
+        assert by_metric(read(pushes)) == by_metric(sample for each in alone for sample in each)
 
 
 WHOLE = [

@@ -20,9 +20,10 @@ import pytest
 from loadsel.errors import InputError
 from loadsel.telemetry.batch import make_batch
 from loadsel.times import MINUTE
+from loadsel_adapters.push import Push
 from loadsel_daemon.config import Config
 from loadsel_daemon.http import bodies, server
-from loadsel_daemon.ingest import pieces, queue
+from loadsel_daemon.ingest import pieces
 from tests import support
 from tests.daemon.rig import Rig, row
 from tests.support import MONDAY, eventually
@@ -83,8 +84,7 @@ async def test_stalled_uploads_keep_nobody_out(rig, monkeypatch):
 
 
 async def test_a_small_push_is_stored_between_the_pieces_of_a_large_one(rig, monkeypatch):
-    for module in (pieces, queue):
-        monkeypatch.setattr(module, "PIECE", 1000)
+    monkeypatch.setattr(pieces, "PIECE", 1000)
     lines = [f"game,host=s{n} players=1 {(MONDAY + n % 2 * 60 * MINUTE) * 10**6}" for n in range(6400)]
     large = asyncio.create_task(rig.client.post("/write", data="\n".join(lines)))
     while not rig.service.advisor.usage.accepted:
@@ -97,7 +97,7 @@ async def test_a_small_push_is_stored_between_the_pieces_of_a_large_one(rig, mon
 def test_influx_lines_are_never_cut_within_a_string(monkeypatch):
     monkeypatch.setattr(pieces, "PIECE", 1)
     lines = b'# a="\nodd"name,t="x v=1\nevents text="one\ntwo \\" \nthree",v=1\n' * 100 + b"last v=1"
-    parts = list(pieces.CUTTERS["influx"](lines))
+    parts = [piece.body for piece in pieces.pieces_of("influx", Push(lines, 0))]
     assert b"".join(parts) == lines and len(parts) > 3
     assert all(part.startswith((b"#", b"odd", b"events", b"last")) for part in parts)
 

@@ -134,7 +134,10 @@ class Source:
         return self.keep(self.scraper.read([answer], time))
 
     def write(self, body, now, version=V1):
-        return self.keep(RemoteWrite(self.mapper, self.types).read([Push(body, now, version)]))
+        return self.keep(self._written(body, now, version))
+
+    def _written(self, body, now, version):
+        return self.mapper.map(RemoteWrite(self.mapper, self.types).parse([Push(body, now, version)]), now)
 
     def lines(self, body, now):
         return self.keep(self.mapper.map(influx.parse_lines([Push(body, now, "")])[0], now))
@@ -158,9 +161,9 @@ class Source:
     def _map(self, samples, now):
         match self.kind:
             case "remote write 1.0":
-                return RemoteWrite(self.mapper, self.types).read([Push(write_v1(samples), now, V1)])
+                return self._written(write_v1(samples), now, V1)
             case "remote write 2.0":
-                return RemoteWrite(self.mapper, self.types).read([Push(write_v2(samples), now, V2)])
+                return self._written(write_v2(samples), now, V2)
             case "scrape":
                 return self.scraper.read([Answer(Target("http://exporter", ()), now, page(samples))], now)
             case "influx":

@@ -30,6 +30,8 @@ class Answer(NamedTuple, Generic[Content]):
 
 
 class Poller(ABC, Generic[Content]):
+    """Asks its targets at each interval, maps their answers, and knows which of them are failing."""
+
     mapper: Mapper
 
     def __init__(self, clock: Callable[[], int]) -> None:

@@ -18,7 +18,7 @@ from loadsel.telemetry.series_index import NONE
 from loadsel.telemetry.validation import MAX_BODY
 from loadsel_adapters.push import Push
 from loadsel_adapters.push.messages import MESSAGES
-from loadsel_adapters.relabel.mapper import Mapped, Mapper
+from loadsel_adapters.relabel.mapper import Mapper
 from loadsel_adapters.relabel.series import COUNT, SUM, Readings, Series, histograms_among, prometheus_series
 
 V1, V2 = "prometheus.WriteRequest", "io.prometheus.write.v2.Request"
@@ -73,7 +73,7 @@ class RemoteWrite:
         self._rows = _Rows()
         self._new: dict[Hashable, _Described] = {}  # series that are not known
 
-    def read(self, pushes: list[Push]) -> Mapped:
+    def parse(self, pushes: list[Push]) -> Readings:
         version = pushes[0].dialect
         try:
             readings = (self._read_v1 if version == V1 else self._read_v2)(pushes)
@@ -81,7 +81,7 @@ class RemoteWrite:
             raise InputError(f"body: this is not a snappy-compressed {version}; check Content-Type") from None
         guessed = histograms_among({name for name, _ in self._new.values()})
         self._learn({family: kind for family, kind in guessed.items() if family not in self._types})
-        return self._mapper.map(readings, pushes[-1].time)
+        return readings
 
     def _read_v1(self, pushes: list[Push]) -> Readings:
         messages: list[bytes] = []

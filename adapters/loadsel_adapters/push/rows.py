@@ -17,7 +17,9 @@ import pyarrow as pa
 
 from loadsel.arrays import Ints
 from loadsel.errors import InputError, LimitError, TooLargeError
-from loadsel.telemetry.rows import FLAT_ROWS, POOL, SERVER, ZONE, table_from_dicts
+from loadsel.settings import Settings
+from loadsel.telemetry.batch import Batch, empty_batch
+from loadsel.telemetry.rows import FLAT_ROWS, POOL, SERVER, ZONE, batch_and_cells, table_from_dicts
 from loadsel.telemetry.validation import MAX_CELLS, check_table_size
 from loadsel_adapters.push import Push
 from loadsel_adapters.push.arrow import ARROW_STARTS, read_arrow_rows
@@ -40,13 +42,28 @@ _KINDS: dict[type, type] = {bool: bool, int: float, float: float, str: str}
 _COLUMNS = {bool: pa.bool_(), float: pa.float64(), str: pa.string()}
 
 
-def read_rows(pushes: list[Push]) -> list[tuple[pa.Table, Ints]]:
-    """A table for the pushes of each shape, and the time at which each of its rows came."""
+def read_rows(pushes: list[Push], settings: Settings) -> Batch:
+    """The samples of all the pushes. Those of each metric are in order of arrival."""
+    times, batches, origins = np.array([push.time for push in pushes]), [], []
+    tables = read_tables(pushes)
+    for table, push_of in tables:
+        batch, cells = batch_and_cells(table, settings, times[push_of])
+        if len(tables) == 1:
+            return batch
+        batches.append(batch)
+        origins.append(push_of[cells.nonzero()[1]])
+    if not batches:
+        return empty_batch()
+    return pa.concat_batches(batches).take(np.argsort(np.concatenate(origins), kind="stable"))
+
+
+def read_tables(pushes: list[Push]) -> list[tuple[pa.Table, Ints]]:
+    """A table for the pushes of each shape, and the push that each of its rows came in."""
     alike: defaultdict[Hashable, list[tuple[Any, int]]] = defaultdict(list)
     try:
-        for push in pushes:
+        for number, push in enumerate(pushes):
             if len(rows := _parsed(push.body, len(pushes))):
-                alike[_shape(rows)].append((rows, push.time))
+                alike[_shape(rows)].append((rows, number))
         return [_joined(*zip(*parts, strict=True)) for parts in alike.values()]
     except InputError:
         raise
@@ -74,16 +91,16 @@ def _parsed(body: bytes, company: int) -> pa.Table | list[dict[str, Any]]:
 
 
 def _shape(rows: pa.Table | list[dict[str, Any]]) -> Hashable:
-    """Only bodies with the same fields are joined, so that one cannot make up for what another lacks."""
+    """Only bodies with the same fields of the same kinds are joined, so each reads as it would alone."""
     if isinstance(rows, list):
-        return frozenset((n, type(v) is str) for row in rows for n, v in row.items() if v is not None)
+        return frozenset((name, _KINDS.get(type(value))) for row in rows for name, value in row.items())
     return bytes(rows.schema.serialize())
 
 
-def _joined(parts: tuple[Any, ...], times: tuple[int, ...]) -> tuple[pa.Table, Ints]:
+def _joined(parts: tuple[Any, ...], numbers: tuple[int, ...]) -> tuple[pa.Table, Ints]:
     is_json = isinstance(parts[0], list)
     table = table_from_dicts(row for rows in parts for row in rows) if is_json else pa.concat_tables(parts)
-    return table, np.repeat(times, list(map(len, parts)))
+    return table, np.repeat(numbers, list(map(len, parts)))
 
 
 def _suggested_fields(body: bytes, probes: int) -> _Fields:

@@ -119,6 +119,21 @@ class Mapper:
             self._sweep(now)
             return Mapped(batch, self._dropped)
 
+    def preview(self, readings: Readings, now: int) -> Mapped:
+        """Each sample as it came, under its series' names. None is remembered, so `map` may follow."""
+        with self._mapping.lock:
+            catalog, self._dropped = self.catalog, Counter()
+            rows = catalog.identify(readings, now)
+            kept = catalog["server"].take(rows) != NONE
+            self._count_dropped(rows[~kept])
+            names = {
+                column: catalog.decode(catalog[column][rows[kept]])
+                for column in ("server", "metric", "pool", "zone")
+            }
+            return Mapped(
+                make_batch(**names, time=readings.time[kept], value=readings.value[kept]), self._dropped
+            )
+
     def forget(self, is_outdated: Callable[[str], bool]) -> None:
         with self._mapping.lock:
             self.catalog.forget(is_outdated)

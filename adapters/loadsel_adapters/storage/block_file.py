@@ -1,4 +1,4 @@
-"""A sheet as a Parquet file: a row for each server and step, and a float32 column for each metric."""
+"""A block as a Parquet file: a row for each server and step, and a float32 column for each metric."""
 
 import json
 import zlib

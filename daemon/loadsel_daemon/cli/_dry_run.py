@@ -8,9 +8,10 @@ from typing import Any
 import click
 import pyarrow as pa
 
-from loadsel.errors import InputError, LimitError
+from loadsel.errors import InputError
 from loadsel.settings import DEFAULT_POOL
 from loadsel.telemetry.batch import SCHEMA, Batch
+from loadsel.telemetry.validation import Violation
 from loadsel.times import MINUTE, SECOND
 from loadsel.wording import counted, listed, printable
 from loadsel_adapters.pull.game_queries import GameQueries
@@ -46,9 +47,9 @@ class _Listening(Service):
         super().__init__(config)
         self._found = found
 
-    def commit(self, batch: Batch, whole: bool) -> LimitError | None:
+    def commit(self, batch: Batch) -> list[Violation]:
         self._found.batches.append(batch)
-        return super().commit(batch, whole)
+        return super().commit(batch)
 
 
 async def dry_run(config: Config, wait: int) -> DryRun:

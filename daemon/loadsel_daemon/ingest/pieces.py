@@ -1,7 +1,10 @@
 """Large bodies of the formats that are slow to read, cut so that other senders get their turns between."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
+
+from loadsel_adapters.push import Push
 
 PIECE = 1 << 18  # bytes
 
@@ -9,6 +12,13 @@ PIECE = 1 << 18  # bytes
 _INFLUX_LINES = re.compile(
     rb'(?:[ \t]*+(?:#[^\n]*+|(?:[^ \\\n]++|\\.?)*+(?:[^=\n]++|="(?:[^"\\]++|\\.)*+"|=)*+)(?:\n|\Z)){1,64}'
 )
+
+
+def pieces_of(source: str, push: Push) -> Iterator[Push]:
+    if source == "influx" and len(push.body) > PIECE:
+        yield from (replace(push, body=body) for body in _influx_pieces(push.body))
+    else:
+        yield push
 
 
 def _influx_pieces(body: bytes) -> Iterator[bytes]:
@@ -19,6 +29,3 @@ def _influx_pieces(body: bytes) -> Iterator[bytes]:
         if end - start >= PIECE or end == len(body):
             yield body[start:end]
             start = end
-
-
-CUTTERS: dict[str, Callable[[bytes], Iterator[bytes]]] = {"influx": _influx_pieces}  # by source

@@ -1,33 +1,46 @@
 """The one way into the advisor: read in order of arrival, within limits, and on disk before the answer.
 
 Reading, checking and syncing cost a millisecond or two however little there is, and every server may send
-its own request. So small ones that wait together are stored as one, and in halves if any is at fault.
+its own request. So small ones of a format that wait together are stored as one, and in halves if any is at
+fault. Faults are found before the samples are mapped, as a counter gives its rate only once.
 """
 
 import asyncio
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
-
-import pyarrow as pa
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
 
 from loadsel.errors import LimitError
-from loadsel.telemetry.batch import Batch, empty_batch
-from loadsel.telemetry.validation import limit_error, violation_in
+from loadsel.telemetry.batch import Batch
+from loadsel.telemetry.validation import Violation, limit_error
 from loadsel_adapters.push import Push
 from loadsel_adapters.relabel.mapper import Mapped
 from loadsel_daemon.errors import UnavailableError
-from loadsel_daemon.ingest.pieces import CUTTERS, PIECE
+from loadsel_daemon.ingest.pieces import pieces_of
 
 MAX_WAITING = 20_000  # requests
 MAX_GROUP, MAX_GROUP_BYTES = 256, 1 << 17  # so that the first is not kept waiting while many more are read
 LINGER = 0.02  # seconds between groups, while several senders are at work
 
-Reader = Callable[[list[Push]], Mapped]  # pushes must mean the same together as apart, or else be refused
-# Stores the samples within limits, and gives the error about the rest. If `whole`, it stores all or none.
-Commit = Callable[[Batch, bool], LimitError | None]
+
+class Parsed(NamedTuple):
+    """Pushes that were read, but have left no mark on any series."""
+
+    preview: Callable[[], Mapped]  # has the names, times and problems that `map` would give
+    map: Callable[[], Mapped]  # may be called once
+
+
+Reader = Callable[[list[Any]], Parsed]  # pushes must mean the same together as apart, or else be refused
+
+
+class Destination(Protocol):
+    """The queue's thread calls these."""
+
+    def admits(self, batch: Batch) -> bool: ...
+
+    def commit(self, batch: Batch) -> list[Violation]: ...
 
 
 class Receipt(NamedTuple):
@@ -41,14 +54,14 @@ class _Request:
     read: Reader
     push: Push
     done: asyncio.Future[None] = field(default_factory=asyncio.Future)
-    outcome: Receipt | Exception | None = None
+    outcome: tuple[Mapped, list[Violation]] | Exception | None = None
 
 
 class IngestQueue:
     """Holds the requests that wait. Each gets the answer that it would have had alone."""
 
-    def __init__(self, commit: Commit, count_dropped: Callable[[str, Counter[str]], None]) -> None:
-        self._commit, self._count_dropped = commit, count_dropped
+    def __init__(self, destination: Destination, count_dropped: Callable[[str, Counter[str]], None]) -> None:
+        self._destination, self._count_dropped = destination, count_dropped
         self._waiting: deque[_Request] = deque()
         self._unanswered = 0
         self._thread = ThreadPoolExecutor(1, "ingest")
@@ -56,22 +69,20 @@ class IngestQueue:
 
     async def put(self, source: str, read: Reader, push: Push) -> Receipt:
         """Returns once the samples are durable. If it raises, none were stored but for earlier pieces."""
-        if len(push.body) <= PIECE or source not in CUTTERS:
-            return await self._put_whole(source, read, push)
-        whole, violations, stored = Mapped(empty_batch(), Counter()), [], 0
-        for piece in CUTTERS[source](push.body):
-            mapped, refusal = await self._put_whole(source, read, replace(push, body=piece))
-            whole = (whole if len(whole.batch) else mapped)._replace(  # one piece's samples stand for all
-                dropped=whole.dropped + mapped.dropped, problems=whole.problems or mapped.problems
-            )
-            stored += len(mapped.batch) - (refusal.refused if refusal else 0)
-            violations += [violation_in(refusal)] if refusal else []
+        whole, violations, samples = None, [], 0
+        for piece in pieces_of(source, push):
+            mapped, refused = await self._take_turn(_Request(source, read, piece))
+            whole = _continued(whole, mapped) if whole else mapped
+            violations += refused
+            samples += len(mapped.batch)
+        assert whole
+        stored = samples - sum(each.samples for each in violations)
         return Receipt(whole, limit_error(violations, stored) if violations else None)
 
-    async def _put_whole(self, source: str, read: Reader, push: Push) -> Receipt:
+    async def _take_turn(self, request: _Request) -> tuple[Mapped, list[Violation]]:
         if self._unanswered > MAX_WAITING:
             raise UnavailableError("overload", "samples are coming faster than they can be stored; slow down")
-        self._waiting.append(request := _Request(source, read, push))
+        self._waiting.append(request)
         if self._draining is None or self._draining.done():
             self._draining = asyncio.create_task(self._drain())
         self._unanswered += 1
@@ -106,31 +117,40 @@ class IngestQueue:
         return group
 
     def _store(self, group: list[_Request]) -> None:
-        try:
-            if self._store_together(group):
-                return
-        except Exception as error:
-            if len(group) == 1 or isinstance(error, UnavailableError):
-                for request in group:
-                    request.outcome = error
-                return
-        self._store(group[: len(group) // 2])
-        self._store(group[len(group) // 2 :])
-
-    def _store_together(self, group: list[_Request]) -> bool:
-        """False, with nothing stored, if one of several has a fault that only it should hear of."""
-        alike: defaultdict[tuple[Reader, str], list[_Request]] = defaultdict(list)
+        alike: defaultdict[tuple[str, Reader, str], list[_Request]] = defaultdict(list)
         for request in group:
-            alike[request.read, request.push.dialect].append(request)
-        parts = [read([request.push for request in requests]) for (read, _), requests in alike.items()]
-        is_shared = len(group) > 1
-        if is_shared and any(mapped.problems for mapped in parts):
-            return False
-        batch = pa.concat_batches([mapped.batch for mapped in parts]) if parts[1:] else parts[0].batch
-        if (refusal := self._commit(batch, is_shared) if len(batch) else None) and is_shared:
-            return False
-        for mapped, requests in zip(parts, alike.values(), strict=True):
-            self._count_dropped(requests[0].source, mapped.dropped)
+            alike[request.source, request.read, request.push.dialect].append(request)
+        for requests in alike.values():
+            self._store_alike(requests)
+
+    def _store_alike(self, requests: list[_Request]) -> None:
+        try:
+            if parsed := self._parsed(requests):
+                mapped = parsed.map()
+                violations = self._destination.commit(mapped.batch) if len(mapped.batch) else []
+                self._count_dropped(requests[0].source, mapped.dropped)
+                for request in requests:
+                    request.outcome = mapped, violations
+            else:
+                self._store_alike(requests[: len(requests) // 2])
+                self._store_alike(requests[len(requests) // 2 :])
+        except Exception as error:
             for request in requests:
-                request.outcome = Receipt(mapped, refusal)
-        return True
+                request.outcome = error
+
+    def _parsed(self, requests: list[_Request]) -> Parsed | None:
+        """None if one of several has a fault that only it should hear of."""
+        read, pushes = requests[0].read, [request.push for request in requests]
+        if len(pushes) == 1:
+            return read(pushes)
+        try:
+            preview = (parsed := read(pushes)).preview()
+        except Exception:  # it will be raised again for the one at fault
+            return None
+        return parsed if not preview.problems and self._destination.admits(preview.batch) else None
+
+
+def _continued(before: Mapped, piece: Mapped) -> Mapped:
+    """An answer needs only the first problems, and to know whether there were any samples."""
+    batch = before.batch if len(before.batch) else piece.batch
+    return Mapped(batch, before.dropped + piece.dropped, before.problems or piece.problems)

@@ -1,4 +1,4 @@
-"""Folded history, as Parquet files that are named for their first step.
+"""Closed steps, as Parquet files that are named for their first step.
 
 A file speaks for the steps from its own first to the next file's. So when one is split, the later parts
 are written first, and a crash at any point leaves every cell readable once.
@@ -40,6 +40,8 @@ def _open(folder: Folder, path: Path) -> BlockFile | None:
 
 
 class Archive:
+    """The files of one step's history. It knows where each begins, and reads them only when asked."""
+
     def __init__(self, folder: Folder, step: int, path: Path | None = None) -> None:
         """The files at `path`, by default the folder's history, must have this step."""
         self._folder, self.step, self._home = folder, step, path or folder.history
@@ -66,7 +68,7 @@ class Archive:
                 self._add_within_one_file(part)
 
     def blocks(self, since: float = -inf) -> Iterator[Block]:
-        """Oldest first. Sheets may be added between one and the next."""
+        """Oldest first. Blocks may be added between one and the next."""
         position = max(0, bisect_right(self._firsts, since) - 1)
         while position < len(self._firsts):
             first = self._firsts[position]

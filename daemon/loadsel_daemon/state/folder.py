@@ -22,6 +22,8 @@ log = logging.getLogger("loadsel")
 
 
 class Folder:
+    """Holds the lock on the state folder until it is closed, and counts the files that it sets aside."""
+
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().absolute()
         self.log, self.history, self.damaged = (self.path / name for name in ("log", "history", "damaged"))

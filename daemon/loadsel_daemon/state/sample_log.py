@@ -23,6 +23,8 @@ _COMPRESSED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 
 
 class SampleLog:
+    """Appends batches to numbered files, and replays those that no checkpoint covers."""
+
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
         self._number = max(self._files(), default=0) + 1

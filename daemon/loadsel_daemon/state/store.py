@@ -134,7 +134,7 @@ class StateStore:
         step, span = (format_duration(each) for each in (archive.step, max(self._settings.retention, WEEK)))
         settings = self._settings.changed(step=step, horizon=[step], refit_every=step, retention=span)
         advisor = self._load(settings, archive, archive.end_at_start - archive.step)
-        last_heard = max([archive.end_at_start, *(heard for _, heard in advisor.roster().values())])
+        last_heard = max([archive.end_at_start, *(heard for _, heard in advisor.whereabouts().values())])
         advisor.resume(last_heard + archive.step)  # closed steps get their pools' totals
         for block in overlaid([], advisor.unsaved_blocks(with_open_steps=True)):
             archive.add(block)
