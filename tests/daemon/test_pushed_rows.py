@@ -46,6 +46,7 @@ def test_every_spelling_of_json_gives_the_rows_samples(rows, spell):
         patch.setattr(pushed_rows, "_PIECE", 1)
         patch.setattr(pushed_rows, "_SHORT", 0)
         assert samples(spell(rows).encode()) == expected
+    assert all(pushed_rows._FLAT_ROW.fullmatch(json.dumps(row)) for row in rows)
 
 
 @pytest.mark.parametrize("spell", [SPELLINGS[0], *SPELLINGS[2:]])
@@ -81,6 +82,9 @@ def test_arrow_needs_no_content_type(kind, writer):
         (b'{"server": "\xff", "players": 1}', "body"),
         (b'{"server": "\\ud800", "players": 1}', "body"),
         (b'{"server": "a", "players": 1}\n{"server": "b", "pla', "body"),
+        (b'[{"server": "a", "players": 1},]', "body"),
+        (b'[{"server": "a", "players": 1}', "body"),
+        (b'[] [{"server": "a", "players": 1} {"server": "b", "players": 1}]', "body"),
         (b"{}", "server"),
         (b'{"server": "a", "players": 1, "timestamp": true}', "timestamp"),
         (b'{"server": "a", "players": 1, "timestamp": true}{"server": "b", "timestamp": 5}', "timestamp"),

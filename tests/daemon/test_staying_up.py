@@ -4,11 +4,13 @@ import asyncio
 import errno
 import gzip
 import http.client
+import io
 import json
 import resource
 import socket
 import subprocess
 import tempfile
+import threading
 from contextlib import ExitStack, closing
 from types import SimpleNamespace
 from urllib.parse import urlsplit
@@ -55,8 +57,17 @@ async def test_each_endpoint_has_its_own_limit(rig, method, path, limit):
         )
 
 
-async def test_remote_write_is_limited_by_its_unpacked_size(rig):
-    body = bytes(cramjam.snappy.compress_raw(bytes(17 << 20)))
+@pytest.mark.parametrize(
+    "unpacked",
+    [
+        lambda: bytes(17 << 20),
+        lambda: b"\x0a\x00" * (1 << 20),
+        lambda: b"\x0a\x80\x80\x80\x01" + b"\x12\x00" * (1 << 20),
+    ],
+    ids=["bytes", "series", "samples"],
+)
+async def test_remote_write_is_limited_by_what_it_unpacks_to(rig, unpacked):
+    body = bytes(cramjam.snappy.compress_raw(unpacked()))
     response = await rig.client.post(
         "/api/v1/write", data=body, headers={"Content-Type": "application/x-protobuf"}
     )
@@ -92,6 +103,32 @@ async def test_a_small_push_is_stored_between_the_pieces_of_a_large_one(rig, mon
     await rig.push([row(MONDAY, players=1)])
     assert rig.service.advisor.usage.accepted < 3200
     assert "(3,200 samples refused, 3,200 stored)" in await (await large).text()
+
+
+async def test_a_small_push_is_stored_while_a_large_one_is_parsed(rig):
+    def slowly(pushes):
+        freed.wait(60)
+        return rig.service.sources.rows(pushes)
+
+    freed, body = threading.Event(), json.dumps(row(MONDAY, "b", players=2)).ljust(pieces.PIECE + 1).encode()
+    large = asyncio.create_task(rig.service.queue.put("rows", slowly, Push(body, MONDAY)))
+    await rig.push([row(MONDAY, players=1)])
+    assert not large.done()
+    freed.set()
+    await large
+    assert await rig.column() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "said"),
+    [
+        ("/v1/samples", lambda: b'{"request": [' + b"1," * (1 << 20) + b"1]}", "unreadable"),
+        ("/write", lambda: b"game,host=a " + b"v=1," * (1 << 20) + b"v=1", "shorter lines"),
+    ],
+)
+async def test_one_endless_row_is_refused_unread(rig, path, body, said):
+    response = await rig.client.post(path, data=io.BytesIO(body()), headers={"Content-Type": "text/plain"})
+    assert said in await response.text()
 
 
 def test_influx_lines_are_never_cut_within_a_string(monkeypatch):

@@ -22,7 +22,7 @@ from loadsel_adapters.relabel.mapper import Mapper
 from loadsel_adapters.relabel.series import COUNT, SUM, Readings, Series, histograms_among, prometheus_series
 
 V1, V2 = "prometheus.WriteRequest", "io.prometheus.write.v2.Request"
-MAX_TYPES = 50_000
+MAX_TYPES, MAX_SAMPLES = 50_000, 500_000
 _TYPES = {1: "counter", 2: "gauge", 3: "histogram", 5: "summary"}
 _LONG, _SHORT = 18, 9  # the bytes of a sample of this century, with a value and without: zero is left out
 # 12 10 09, the value, 10, the time; or 12 07 10, the time. The time is a varint of six bytes.
@@ -46,6 +46,7 @@ class _Rows:
         self.values: list[float] = []
 
     def add(self, key: Hashable, series: Any) -> None:
+        _check_count(len(self.keys) + len(series.samples) + len(series.histograms))
         for sample in series.samples:
             self._add(key, sample.time, sample.value)
         for native in series.histograms:
@@ -88,6 +89,7 @@ class RemoteWrite:
         for push in pushes:
             request = MESSAGES["WriteRequest"].FromString(_unpacked(push.body))
             self._learn({each.family: _TYPES[each.type] for each in request.metadata if each.type in _TYPES})
+            _check_count(len(messages) + len(request.timeseries))
             messages += request.timeseries[:]
         column, time, value = _split_samples(messages)
         rows = self._mapper.catalog.rows.find(column)
@@ -104,6 +106,7 @@ class RemoteWrite:
         declared = {}
         for push in pushes:
             request = MESSAGES["RequestV2"].FromString(_unpacked(push.body))
+            _check_count(len(request.timeseries))
             symbol, push.samples, push.histograms = request.symbols[:].__getitem__, 0, 0
             for series in request.timeseries:
                 self._add(key := "\0".join(map(symbol, series.refs[:])), series)
@@ -152,6 +155,11 @@ def _described(key: Hashable) -> _Described:
     else:
         labels = {label.name: label.value for label in MESSAGES["TimeSeries"].FromString(key).labels}
     return labels.pop("__name__", ""), labels
+
+
+def _check_count(samples: int) -> None:
+    if samples > MAX_SAMPLES:
+        raise TooLargeError(f"body: the limit is {MAX_SAMPLES:,} samples; lower max_samples_per_send")
 
 
 def _unpacked(body: bytes) -> memoryview:

@@ -28,12 +28,15 @@ _ADVICE = 'send JSON, JSON Lines or an Arrow stream of rows such as {"server": "
 _SHORT = 4096  # bytes; the rows of such bodies are put into columns together
 _PROBES = (1, 32)  # the first row usually has every field
 _PIECE = 1 << 19  # bytes; no other thread runs while one is read
+_MAX_ROW = 1 << 20  # characters
 _MAX_OBJECTS = 3_000_000  # more than the largest body has room for, unless they are empty
 _FLAT_OBJECT = re.compile(rb"\{[^{}]*+\}")
 # Only an opening quote can have a letter after it, so this never matches within a text.
 _BETWEEN_ROWS = re.compile(rb'\}\s*+(,?)\s*+(?=\{\s*+"\w)')
-_SPACE = re.compile(r"\s*")
-_DECODER = json.JSONDecoder(object_hook=lambda row: row)  # a hook lets other threads run during a long array
+_FLAT_ROW = re.compile(r'\{(?:[^][{}"]++|"(?:[^"\\]++|\\.)*+")*+\}')
+_NEXT_VALUE = re.compile(r"(?:\s|\[\s*+\])*+(?:(?P<end>\Z)|(?P<array>\[)?\s*+)")
+_NEXT_ELEMENT = re.compile(r"\s*+(?:(?P<end>\])|,\s*+)")
+_DECODER = json.JSONDecoder()
 _LABELS = (SERVER, POOL, ZONE)
 
 
@@ -143,13 +146,28 @@ def _pieces(body: bytes) -> Iterator[bytes]:
 
 
 def _objects(body: bytes) -> Iterator[dict[str, Any]]:
-    text, position, count, fields = body.decode("utf-8-sig"), 0, 0, set[str]()
-    while (space := _SPACE.match(text, position)) and space.end() < len(text):
-        value, position = _DECODER.raw_decode(text, space.end())
-        for row in value if isinstance(value, list) else [value]:
-            count += 1
-            if not isinstance(row, dict):
-                raise InputError(f"body: row {count} is not an object; {FLAT_ROWS}")
-            fields.update(row)
-            check_table_size(count, len(fields))
-            yield row
+    fields = set[str]()
+    for count, row in enumerate(_values(body.decode("utf-8-sig")), start=1):
+        if not isinstance(row, dict):
+            raise InputError(f"body: row {count} is not an object; {FLAT_ROWS}")
+        fields.update(row)
+        check_table_size(count, len(fields))
+        yield row
+
+
+def _values(text: str) -> Iterator[Any]:
+    """Each value, or each element of one that is an array. No other thread runs while one is read."""
+    position, in_array = 0, False
+    while gap := (_NEXT_ELEMENT if in_array else _NEXT_VALUE).match(text, position):
+        position = gap.end()
+        if gap["end"] is not None:
+            if not in_array:
+                return
+            in_array = False
+            continue
+        in_array = in_array or gap["array"] is not None
+        if len(text) - position > _MAX_ROW and not _FLAT_ROW.match(text, position, position + _MAX_ROW):
+            raise LimitError("nesting", f"body: the row at character {position:,} is unreadable; {FLAT_ROWS}")
+        value, position = _DECODER.raw_decode(text, position)
+        yield value
+    raise json.JSONDecodeError("Expecting ',' or ']'", text, position)

@@ -18,11 +18,12 @@ from loadsel.telemetry.validation import Violation, limit_error
 from loadsel_adapters.push import Push
 from loadsel_adapters.relabel.mapper import Mapped
 from loadsel_daemon.errors import UnavailableError
-from loadsel_daemon.ingest.pieces import pieces_of
+from loadsel_daemon.ingest.pieces import PIECE, pieces_of
 
 MAX_WAITING = 20_000  # requests
 MAX_GROUP, MAX_GROUP_BYTES = 256, 1 << 17  # so that the first is not kept waiting while many more are read
 LINGER = 0.02  # seconds between groups, while several senders are at work
+_PARSED_APART = ("rows", "otlp")  # their readers keep no state, so a large body need hold up nobody
 
 
 class Parsed(NamedTuple):
@@ -64,11 +65,14 @@ class IngestQueue:
         self._destination, self._count_dropped = destination, count_dropped
         self._waiting: deque[_Request] = deque()
         self._unanswered = 0
-        self._thread = ThreadPoolExecutor(1, "ingest")
+        self._thread, self._bulk_thread = ThreadPoolExecutor(1, "ingest"), ThreadPoolExecutor(1, "bulk")
         self._draining: asyncio.Task[None] | None = None
 
     async def put(self, source: str, read: Reader, push: Push) -> Receipt:
         """Returns once the samples are durable. If it raises, none were stored but for earlier pieces."""
+        if len(push.body) > PIECE and source in _PARSED_APART:
+            parsed = await asyncio.get_running_loop().run_in_executor(self._bulk_thread, read, [push])
+            read = _giving(parsed)
         whole, violations, samples = None, [], 0
         for piece in pieces_of(source, push):
             mapped, refused = await self._take_turn(_Request(source, read, piece))
@@ -148,6 +152,10 @@ class IngestQueue:
         except Exception:  # it will be raised again for the one at fault
             return None
         return parsed if not preview.problems and self._destination.admits(preview.batch) else None
+
+
+def _giving(parsed: Parsed) -> Reader:
+    return lambda _: parsed
 
 
 def _continued(before: Mapped, piece: Mapped) -> Mapped:

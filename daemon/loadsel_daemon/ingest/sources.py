@@ -31,7 +31,7 @@ class Polled(Push):
 
 
 class Sources:
-    """Holds what each format has taught about its series. The ingest queue's thread calls the readers."""
+    """Holds what each format has taught about its series. The ingest queue's threads call the readers."""
 
     def __init__(self, config: Config, advisor: Advisor) -> None:
         self._config, self._advisor = config, advisor
@@ -45,8 +45,10 @@ class Sources:
         return _as_they_are(Mapped(batch, sum((push.dropped for push in pushes), Counter())))
 
     def rows(self, pushes: list[Push]) -> Parsed:
-        batch = with_proxies_as_signals(read_rows(pushes, self._config), self._config, self._advisor.pools)
-        return _as_they_are(Mapped(batch, Counter()))
+        batch = read_rows(pushes, self._config)
+        return _as_they_are(
+            Mapped(with_proxies_as_signals(batch, self._config, self._advisor.pools), Counter())
+        )
 
     def remote_write(self, pushes: list[Push]) -> Parsed:
         from loadsel_adapters.push.remote_write import RemoteWrite
