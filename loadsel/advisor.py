@@ -30,7 +30,7 @@ from loadsel.telemetry.metric_names import LOAD, peak_of
 from loadsel.telemetry.rows import Rows, as_batch
 from loadsel.telemetry.spacing import StepCheck
 from loadsel.telemetry.store import LOOKAHEAD, TelemetryStore, Usage
-from loadsel.telemetry.validation import Violation, check_metrics, displaced, validate
+from loadsel.telemetry.validation import Violation, check_metrics, displaced, has_room_for_metrics, validate
 from loadsel.times import HOUR, SECOND, format_time, time_of
 
 CATCH_UP_STEPS, CATCH_UP_ROWS = 288, 50_000  # how much of a backfill is forecast, to calibrate the bounds
@@ -104,7 +104,9 @@ class Advisor:
         return self._snapshot(time)
 
     def make_room(self, batch: Batch, now: int) -> None:
-        """Forget silent servers early, if they would keep the batch's new ones out."""
+        """Forget rare signals and silent servers early, if they would keep the batch's new ones out."""
+        if not has_room_for_metrics(batch, self._store):
+            self._store.matrices.shed_rare(pools=np.flatnonzero(self._history.index.is_pool))
         if len(gone := displaced(batch, self._store, now)):
             self._store.advance_latest(now)  # so that none of their readings waits for the slot's next owner
             self._store.forget(gone, now)

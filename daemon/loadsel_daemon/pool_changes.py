@@ -28,9 +28,8 @@ class PoolChanges:
     def hand_controls_on(self, now: int) -> bool:
         """Give the controls of a pool whose servers have all moved to their new pools. Says if any were."""
         advisor, before = self._advisor, self._advisor.controls
-        controlled = {floor.pool for floor in before.floors if floor.end > now} | set(
-            filter(None, before.paused)
-        )
+        controlled = {floor.pool for floor in before.floors if floor.end > now}
+        controlled.update(filter(None, before.paused))
         controlled -= advisor.settings.pools.keys()  # these exist even when they are empty
         whereabouts = advisor.whereabouts() if controlled else {}
         self._members = {

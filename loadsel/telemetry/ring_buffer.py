@@ -1,6 +1,6 @@
 """Closed steps: for each metric, a matrix of float32 cells by slot and step, in a ring. Missing is NaN."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Set
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from loadsel.telemetry.metric_names import is_derived
 CELL_BYTES = 4
 MIN_WIDTH = 16  # steps
 MIN_DEPTH = 128  # steps; with fewer, a signal could not be tested against load
+RARE_SHARE = 0.01  # of the servers
 DEEP_SHARE = 0.75  # of the budget; past it, even load is kept for a shorter time
 
 
@@ -119,6 +120,7 @@ class MetricMatrices:
     def __init__(self, depth: int, deep: set[str], budget: int, needed: Collection[str] = ()) -> None:
         """Deep, needed and derived matrices are never shed."""
         self.shed: set[str] = set()
+        self._looked_at: int | None = None
         self._needed = {*deep, *needed}
         self.depth = self.shallow_depth = self.full_depth = depth
         self.newest: int | None = None  # the last closed step
@@ -210,23 +212,33 @@ class MetricMatrices:
                 del self._matrices[name]
                 self.shed.clear()  # they may fit now
 
+    def shed_rare(self, pools: Ints) -> None:
+        """Give up the signals of a few servers, and of no pool. Looking is slow, so once a step is enough."""
+        if self._looked_at != self.newest:
+            self._looked_at = self.newest
+            for name in self._sheddable(self._matrices.keys()):
+                reporters = self._reporters(name)
+                if len(reporters) < RARE_SHARE * self.slots and not np.isin(reporters, pools).any():
+                    self._shed(name)
+
     def _shed_to_fit(self, slots: int, metrics: set[str]) -> None:
         """Give up the signals that the fewest servers report, until the rest can have their least depth."""
         names = (self._matrices.keys() | metrics) - self.shed
-        if (excess := len(names) - self._budget // (CELL_BYTES * MIN_DEPTH * slots)) <= 0:
-            return
-        rows, steps = np.arange(self.slots)[:, None], (self.newest or 0) - np.arange(MIN_WIDTH)
+        if (excess := len(names) - self._budget // (CELL_BYTES * MIN_DEPTH * slots)) > 0:
+            worth = {name: (len(self._reporters(name)), name in self._expected) for name in names}
+            for name in sorted(self._sheddable(names), key=worth.__getitem__)[:excess]:
+                self._shed(name)
 
-        def worth(name: str) -> tuple[int, bool, str]:
-            return (
-                int(np.count_nonzero(~np.isnan(self.read(name, rows, steps)))),
-                name in self._expected,
-                name,
-            )
+    def _sheddable(self, names: Set[str]) -> list[str]:
+        return sorted(name for name in names - self._needed if not is_derived(name))
 
-        for name in sorted((n for n in names - self._needed if not is_derived(n)), key=worth)[:excess]:
-            self._matrices.pop(name, None)
-            self.shed.add(name)
+    def _reporters(self, name: str) -> Ints:
+        cells = self.read(name, np.arange(self.slots)[:, None], (self.newest or 0) - np.arange(MIN_WIDTH))
+        return np.flatnonzero(~np.isnan(cells).all(axis=1))
+
+    def _shed(self, name: str) -> None:
+        self._matrices.pop(name, None)
+        self.shed.add(name)
 
     def _note_filled(self, step: int | None) -> None:
         if step is not None:

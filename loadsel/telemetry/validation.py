@@ -117,6 +117,12 @@ def displaced(batch: Batch, store: TelemetryStore, now: int) -> Ints:
     return slots
 
 
+def has_room_for_metrics(batch: Batch, store: TelemetryStore) -> bool:
+    return (
+        _excess(batch[METRIC], _known_metrics(store), _most_metrics(store, len(store.index.servers))) is None
+    )
+
+
 def _needed_metrics(store: TelemetryStore) -> set[str]:
     named = (name for pool in store.settings.every_pool for name in (pool.load, pool.queue) if name)
     return {*FACTS, *store.watched, *named}
@@ -132,6 +138,10 @@ def _most_series(store: TelemetryStore) -> int:
 
 def _most_servers(store: TelemetryStore, metrics: Collection[str]) -> int:
     return min(MAX_SERVERS, _most_series(store) // len(metrics))
+
+
+def _most_metrics(store: TelemetryStore, servers: int) -> int:
+    return min(MAX_METRICS, _most_series(store) // max(1, servers))
 
 
 def _has_only_known_names(batch: Batch, store: TelemetryStore) -> bool:
@@ -180,14 +190,14 @@ def _count_violations(batch: Batch, store: TelemetryStore) -> Iterator[_Found]:
 
     Signals never keep a server out: the rarest leave memory to make room for it.
     """
-    index, series, metrics = store.index, _most_series(store), _known_metrics(store)
+    index, metrics = store.index, _known_metrics(store)
     servers, affordable = len(index.servers), _most_servers(store, _needed_metrics(store))
     if (new := _excess(batch[SERVER], index.servers, affordable)) is not None:
         yield _too_many(SERVER, affordable, MAX_SERVERS, new)
     else:
         servers = max(servers, len(batch[SERVER].dictionary))
     limits: list[tuple[str, Collection[str], int, int]] = [
-        (METRIC, metrics, min(MAX_METRICS, series // max(1, servers)), MAX_METRICS),
+        (METRIC, metrics, _most_metrics(store, servers), MAX_METRICS),
         (POOL, index.pools, MAX_POOLS, MAX_POOLS),
         (ZONE, store.zones.codes, MAX_ZONES, MAX_ZONES),
     ]

@@ -168,11 +168,13 @@ async def test_leaked_metric_names_make_way_for_new_servers(rig, restarts):
     await rig.cycle_at(rig.now + 2 * MINUTE)
     if restarts:
         await rig.start(memory_mb=1)
-    servers = [f"s{n}" for n in range(150)]
+    servers = [f"s{n}" for n in range(110)]
     await rig.service.ingest(report(servers, ["players", "tick"], rig.now))
     await rig.cycle_at(rig.now + 2 * MINUTE)
+    await rig.service.ingest(report(servers, ["players", "cpu", "memory"], rig.now))
+    await rig.cycle_at(rig.now + 2 * MINUTE)
     matrices = rig.service.advisor._store.matrices
-    assert set(servers) <= live_servers(rig) and "tick" in matrices
+    assert set(servers) <= live_servers(rig) and {"tick", "cpu", "memory"} <= set(matrices.metrics)
     assert len(matrices.metrics) * matrices.slots <= 2048
 
 

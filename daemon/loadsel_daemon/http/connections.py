@@ -15,7 +15,6 @@ from loadsel_daemon.service import log
 
 _RETRY_SECONDS = 0.01
 _QUIET_SECONDS = 1
-_CLOSED_AT_ONCE = 16
 _SHARE = 0.75  # of the limit on open files; the rest is for the state and polled sources
 
 
@@ -37,10 +36,9 @@ class _Connection(socket.socket):
 
     def touch(self) -> None:
         if self.fileno() >= 0:
-            self._used, self._register[self.fileno()] = (
-                time.monotonic(),
-                self._register.pop(self.fileno(), self),
-            )
+            self._used = time.monotonic()
+            self._register.pop(self.fileno(), None)
+            self._register[self.fileno()] = self
 
     def close(self) -> None:
         self._register.pop(self.fileno(), None)
@@ -53,6 +51,7 @@ class Connections:
     def __init__(self, tls: ssl.SSLContext | None) -> None:
         self._tls = tls
         self._most = int(_SHARE * resource.getrlimit(resource.RLIMIT_NOFILE)[0])
+        self._most_kept = int(_SHARE * self._most)  # alive between requests
         self._open: dict[int, _Connection] = {}  # by descriptor, the one that was used longest ago first
         self._starting: set[asyncio.Task[None]] = set()
 
@@ -71,8 +70,7 @@ class Connections:
             has_failed, connection = False, _Connection(accepted, self._open)
             self._starting.add(task := asyncio.create_task(self._start(connection, server)))
             task.add_done_callback(self._starting.remove)
-            while len(self._open) > self._most:
-                await self._close_quietest()
+            await self._wait_for_room()
 
     @web.middleware
     async def track(self, request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -86,7 +84,7 @@ class Connections:
         finally:
             connection.touch()
             connection.request = None
-        if len(self._open) > _SHARE * self._most:
+        if len(self._open) > self._most_kept:
             response.force_close()
         return response
 
@@ -96,8 +94,17 @@ class Connections:
         except OSError:  # such as a failed handshake
             connection.close()
 
-    async def _close_quietest(self) -> None:
-        for connection in islice((each for each in self._open.values() if each.is_quiet), _CLOSED_AT_ONCE):
+    async def _wait_for_room(self) -> None:
+        """Closing a connection may cut off a request on its way, so answers get time to make room first."""
+        since = time.monotonic()
+        while len(self._open) > self._most:
+            if time.monotonic() - since > _QUIET_SECONDS:
+                since = time.monotonic()
+                self._close_quietest()
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    def _close_quietest(self) -> None:
+        quiet = (each for each in self._open.values() if each.is_quiet)
+        for connection in islice(quiet, len(self._open) - self._most_kept):
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)  # its transport sees the end, and closes it
-        await asyncio.sleep(_RETRY_SECONDS)
