@@ -5,8 +5,10 @@ import pytest
 from loadsel import backtest
 from loadsel.errors import InputError
 from loadsel.times import MINUTE
+from loadsel_daemon.cli._dry_run import DryRun, DryRunReport
+from loadsel_daemon.config import Config
 from tests.daemon.rig import Rig, row
-from tests.support import MONDAY
+from tests.support import MONDAY, loadsel, readings
 
 EVENT = {"kind": "patch", "start": "2026-01-05T00:00:00Z"}
 
@@ -58,6 +60,20 @@ def test_a_replay_refuses_an_event_in_a_pool_that_does_not_exist():
     with pytest.raises(InputError, match=r"^events: there is no pool 'ue'; give one of eu"):
         backtest(rows, events=[EVENT | {"pool": "ue"}])
     backtest(rows, events=[EVENT | {"pool": "eu"}, EVENT | {"pool": "new"}], pools={"new": {}})
+
+
+def test_the_replay_command_refuses_it_too(tmp_path):
+    (tmp_path / "trace.csv").write_text("timestamp,server,pool,players\n1767571200,a,eu,1\n")
+    (tmp_path / "c.toml").write_text('[[events]]\nkind = "patch"\nstart = 2026-01-05T00:00:00Z\npool = "ue"')
+    assert (
+        "no pool 'ue'" in loadsel("replay", "trace.csv", "--config=c.toml", "--out=out", cwd=tmp_path).stderr
+    )
+
+
+def test_a_check_fails_when_no_series_has_the_label_of_pools(capsys):
+    found = DryRun(batches=[readings(MONDAY, a=1)])
+    assert not DryRunReport(Config.checked({"pool_by": ["regoin"]}), None).show(found)
+    assert "pool_by: no series has 'regoin'" in capsys.readouterr().out
 
 
 async def test_the_daemon_reports_once_what_no_source_has_sent(rig, caplog):

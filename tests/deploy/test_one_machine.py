@@ -85,5 +85,5 @@ def test_the_unit_is_valid_and_confined(program, tmp_path):
     unit.write_text(text.replace("/opt/loadsel/bin/loadsel", sys.executable))  # it must exist
     analyze = program("systemd-analyze")
     # With this flag, a misspelt key is an error and not a warning.
-    output_of(analyze, "verify", "--recursive-errors=no", unit)
+    output_of(analyze, "verify", "--recursive-errors=no", unit, DEPLOY / "systemd" / "loadsel.socket")
     output_of(analyze, "security", "--offline=true", "--threshold=15", unit)

@@ -11,7 +11,7 @@ import pyarrow as pa
 from loadsel.errors import InputError
 from loadsel.settings import DEFAULT_POOL
 from loadsel.telemetry.batch import SCHEMA, Batch
-from loadsel.telemetry.validation import Violation
+from loadsel.telemetry.validation import Violation, pool_faults
 from loadsel.times import MINUTE, SECOND
 from loadsel.wording import counted, listed, printable
 from loadsel_adapters.pull.game_queries import GameQueries
@@ -126,7 +126,10 @@ class DryRunReport:
             click.echo(
                 f"No server reports {self._config.load!r}. Set --preset, or name a metric with --load."
             )
-        return has_load and not failed
+        pools = {row["pool"] or DEFAULT_POOL for row in rows}
+        for fault in (faults := pool_faults(pools, self._config) if has_load else []):
+            _line(fault)
+        return has_load and not failed and not faults
 
     def _show_pools(self, rows: list[dict[str, Any]]) -> bool:
         pool_of = {row["server"]: row["pool"] for row in rows if row["server"] and row["pool"]}

@@ -19,7 +19,7 @@ from loadsel.report.comparisons import Comparison, comparisons
 from loadsel.report.replay import Outcome, runs_report, side_by_side
 from loadsel.settings import Settings
 from loadsel.telemetry.batch import Batch
-from loadsel.telemetry.validation import check_metrics
+from loadsel.telemetry.validation import check_metrics, check_pools
 from loadsel_adapters.export.replay_files import replacing, write_index, write_replay
 from loadsel_daemon.cli._cluster import job_map
 from loadsel_daemon.cli._recordings import load_recording
@@ -60,6 +60,7 @@ def plan_runs(
         # A copy, which leaves secrets out of a cluster's jobs.
         settings, about_load = with_load_for(whole, config.changed())
         check_metrics(whole["metric"].unique().to_pylist(), settings)
+        check_pools(whole, settings)
         parts = parts or (_by_pool(whole, settings) if each_pool else [(None, whole)])
         traces[reading] = whole, parts
         settings, about_step = with_step_for(whole, settings)
