@@ -9,7 +9,7 @@ import numpy as np
 from loadsel.arrays import Floats, run_starts
 from loadsel.telemetry.batch import FACTS
 from loadsel.telemetry.blocks import Block, merged, usual_width
-from loadsel.telemetry.metric_names import LAST, PHASE, peak_of
+from loadsel.telemetry.metric_names import HELD, INFERRED, LAST, PHASE, peak_of
 from loadsel.times import step_of
 
 
@@ -47,7 +47,7 @@ def resampled(block: Block, old: int, new: int) -> Block:
 
     def reduced(name: str, cells: Floats) -> Floats:
         is_known = ~np.isnan(cells)
-        if name.startswith(peak_of("")):
+        if name.startswith((peak_of(""), INFERRED, HELD)):  # a step with an inferred part is inferred
             return np.fmax.reduceat(cells, starts, axis=1)
         if name in FACTS or name.startswith(LAST):
             last = np.maximum.reduceat(

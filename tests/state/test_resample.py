@@ -4,7 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from loadsel.settings import Settings
 from loadsel.telemetry.blocks import Block
+from loadsel.telemetry.metric_names import HELD, INFERRED, own_names
 from loadsel.telemetry.resample import aligned, resampled
 from loadsel.times import MINUTE
 
@@ -33,6 +35,12 @@ def test_a_new_cell_is_the_mean_over_its_time_wherever_blocks_are_cut(values, fi
             by_step.setdefault(minute // new + 1, []).append(value)
     assert len(found) == len(by_step)
     assert dict(found) == pytest.approx({step: np.mean(each) for step, each in by_step.items()})
+
+
+def test_a_longer_step_keeps_the_whole_of_a_demand_that_was_inferred():
+    names = own_names(Settings().pool("p"), is_pool=True)
+    block = block_of(1, **{names[INFERRED]: [np.nan, 0, 0, 900], names[HELD]: [np.nan, 0, 0, 60]})
+    assert [cells.item() for cells in resampled(block, MINUTE, 4 * MINUTE).metrics.values()] == [900, 60]
 
 
 def test_peaks_facts_and_phases_keep_their_meaning():
