@@ -67,7 +67,7 @@ async def test_a_full_disk_gives_503_and_all_that_got_204_is_kept(rig, disk):
     for players in range(1, 30):
         await push(players)
     assert statuses == {204, 503}
-    assert (await rig.client.get("/readyz")).ok
+    assert [(await rig.client.get(path)).status for path in ("/readyz", "/v1/actions")] == [503, 200]
     ballast.unlink()
     await push(99)
     rig.stop()
