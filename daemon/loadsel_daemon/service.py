@@ -28,6 +28,7 @@ from loadsel_daemon.ingest.queue import IngestQueue
 from loadsel_daemon.ingest.sources import Polled, Sources
 from loadsel_daemon.pool_changes import PoolChanges
 from loadsel_daemon.schedule import PLAN_EVERY, CycleTrigger, Schedule
+from loadsel_daemon.state.decisions import DecisionLog
 from loadsel_daemon.state.store import StateStore
 from loadsel_daemon.worker import RefitError, refit_in_worker
 
@@ -60,6 +61,7 @@ class Service:
         self.responses: ResponseCache | None = None
         self.refitting: asyncio.Task[None] | None = None
         self.pool_changes = PoolChanges(self.advisor)
+        self.decisions = store.decisions if store else DecisionLog(None)
         self._has_failed = False  # the last cycle
         self.is_simulated = False  # whether pages must say that the fleet is
         self._advisor_thread, self._advisor_lock = ThreadPoolExecutor(1, "advisor"), Lock()
@@ -201,6 +203,8 @@ class Service:
 
     def _save(self) -> None:
         self._checkpoint_if_due()
+        if self.snapshot:
+            self.decisions.record(self.snapshot)
         if self.store:
             with suppress(UnavailableError):
                 self.store.probe()

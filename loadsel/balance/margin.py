@@ -11,7 +11,7 @@ from loadsel.settings import PoolSettings
 # The margins on trial, in spreads: the distance from a forecast's median to its upper bound.
 # Beyond the widest, shortage comes from leaps that a margin could cover only at many times the cost.
 TRIED = np.linspace(0, 6, 97)
-NARROWEST = 1  # where full servers hide a shortage, so that errors cannot teach it
+LEAST_MARGIN = 0.05  # of the forecast, or one spread if that is less
 CAUTIOUS = 2.5  # the margin until errors say otherwise
 MIN_SCORED = 12  # scored forecasts, below which a pool is still learning
 CEILING = 1.5  # times the higher of the forecast and the record, as a leap leaves spreads wide for a while
@@ -58,6 +58,8 @@ class Margin:
 
     def covering(self, median: Floats, spread: Floats, settings: PoolSettings) -> float:
         """The load to provide for, given a forecast for each step ahead."""
-        spreads = max(self.spreads(settings.shortage), NARROWEST * settings.hides_demand_when_full)
-        covered = (median + spreads * spread).max()
+        margin = self.spreads(settings.shortage) * spread
+        if settings.hides_demand_when_full:  # errors then cannot show how much was missing
+            margin = np.maximum(margin, np.minimum(spread, LEAST_MARGIN * median))
+        covered = (median + margin).max()
         return float(np.minimum(covered, CEILING * max(median.max(), self.record)))

@@ -11,7 +11,6 @@ from loadsel.arrays import Floats, Ints, Mask, grown
 from loadsel.balance.pool_state import PoolState
 from loadsel.times import HOUR
 
-RUSH = 1.5  # times the logins that are expected before the next reports
 SOFT_HEADROOM = 0.1  # of a limit that no server enforces, as players suffer before it is reached
 MAX_HEADROOM, HEADROOM_MEMORY = 0.5, 4 * HOUR
 
@@ -30,7 +29,7 @@ class Packing:
             return weights
         settings, load, limit = pool.settings, pool.load[takes], pool.limit[takes]
         staying = math.exp(-pool.interval / settings.session)
-        logins = RUSH * (pool.count.load * (1 - staying) + max(rise, 0) * pool.interval)
+        logins = pool.count.load * (1 - staying) + max(rise, 0) * pool.interval  # until the next reports
         logins = max(logins, 1e-6 * limit.sum())
         free = limit - load * staying
         room = np.maximum(free - headroom[takes] * limit, 0)

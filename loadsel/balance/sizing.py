@@ -17,9 +17,9 @@ from loadsel.times import MINUTE, SECOND, step_of
 
 DEADBAND = 0.25  # spreads of extra room before shrinking, so that noise cannot turn the pool back
 LATE_STEPS = 64  # for which a forecast waits for its reading
-# A full pool hides its demand, so its size climbs to this multiple of its load. The climb takes a few
-# minutes, so that a pool which only touches its limit orders little.
-FULL_GROWTH, FULL_CLIMB = 2, 5 * MINUTE
+# A full pool hides its demand, so its size climbs to this multiple of its load. The climb takes a boot
+# time, so that a pool which only touches its limit orders little.
+FULL_GROWTH = 2
 NOTABLE_RISE = 1.002  # a smaller one is no reason to cite the forecast
 USABLE = 0.995  # of the seats: planned to the last, a pool would look as if it were turning players away
 
@@ -120,7 +120,7 @@ class Sizer:
     def _when_full(self, now: int, pool: PoolState) -> list[Size]:
         if pool.estimate.cause != Cause.FULL or self._had_room is None or self._had_room > now:
             self._had_room = now
-        climb = min(1, (now - self._had_room) / max(min(pool.settings.boot, FULL_CLIMB), 1))
+        climb = min(1, (now - self._had_room) / max(pool.settings.boot, 1))
         return [_size_for(pool, pool.count.load * FULL_GROWTH**climb, "full")] if climb else []
 
     def _needed(self, now: int, pool: PoolState) -> Size:

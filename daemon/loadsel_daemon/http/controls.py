@@ -1,4 +1,4 @@
-"""The operator's controls, and the decision log. A change is planned with, and stored, before its answer."""
+"""The operator's controls. A change is planned with, and stored, before its answer."""
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
@@ -13,7 +13,6 @@ from loadsel.errors import InputError
 from loadsel.settings import DEFAULT_POOL, Name, Section
 from loadsel.times import SECOND
 from loadsel_daemon.http.access import LOGIN_PARAMETERS
-from loadsel_daemon.http.parameters import chosen_pool
 from loadsel_daemon.http.requests import SERVICE, read_body
 from loadsel_daemon.service import Service
 
@@ -39,13 +38,6 @@ class TimedFloor(OfPool):
     servers: int = Field(gt=0, le=1_000_000)
     start: AwareDatetime | None = None
     end: AwareDatetime
-
-
-@routes.get("/v1/decisions")
-async def _decisions(request: web.Request) -> web.Response:
-    issued = snapshot.decisions if (snapshot := request.app[SERVICE].snapshot) else ()
-    pool = chosen_pool(request, {action.pool for action in issued})
-    return web.json_response([action.to_dict() for action in issued if pool in (None, action.pool)])
 
 
 @routes.get("/v1/controls")

@@ -12,10 +12,11 @@ from loadsel_daemon.http import push
 from loadsel_daemon.http.access import LOGIN_PARAMETERS, PROBES
 from loadsel_daemon.http.requests import SERVICE
 
-_BY_POOL = ("/v1/actions", "/v1/forecasts", "/v1/decisions", "/v1/size", "/v1/agones", "/v1/controls/pause")
+_BY_POOL = ("/v1/actions", "/v1/forecasts", "/v1/size", "/v1/agones", "/v1/controls/pause")
 PARAMETERS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(_BY_POOL, ("pool",)),
     "/": ("find",),
+    "/v1/decisions": ("pool", "at", "since", "until"),
     "/v1/history": ("last",),
     "/v1/controls/pins": ("server",),
     "/v1/controls/floors": ("pool", "servers", "start", "end"),

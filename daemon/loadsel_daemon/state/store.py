@@ -19,6 +19,7 @@ from loadsel_adapters.storage.state_file import read_state, write_state
 from loadsel_daemon.errors import UnavailableError
 from loadsel_daemon.state import other_steps
 from loadsel_daemon.state.archive import Archive, stored_step
+from loadsel_daemon.state.decisions import DecisionLog
 from loadsel_daemon.state.folder import Folder, log, replacing
 from loadsel_daemon.state.retention import record_retention, with_retention
 from loadsel_daemon.state.sample_log import SampleLog
@@ -41,6 +42,7 @@ class StateStore:
         try:
             self._log, self._settings = SampleLog(self.folder), with_retention(self.folder, settings)
             self.archive = self._open_archive()
+            self.decisions = DecisionLog(self.folder)
         except BaseException as error:
             self.folder.close()
             if isinstance(error, OSError):
@@ -54,6 +56,7 @@ class StateStore:
 
     def close(self) -> None:
         self._log.next_file()
+        self.decisions.close()
         self.folder.close()
 
     def load(self, now: int) -> Advisor:
