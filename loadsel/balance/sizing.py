@@ -133,6 +133,8 @@ class Sizer:
             size = _size_for(pool, demand, "forecast", forecast=median, lead_seconds=lead / SECOND)
         else:
             size = _size_for(pool, demand, "margin" if demand > pool.count.load else "load")
+        if pool.settings.packs:  # a drain is undone at no cost, so noise can do no harm
+            return size
         roomy = _size_for(pool, demand + DEADBAND * self._forecast.spread, "margin").servers
         kept = min(self._wanted[0][1], roomy) if self._wanted else 0
         return highest([size, Size.of(kept, "deadband", needed=size.servers)])
