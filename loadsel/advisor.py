@@ -33,6 +33,7 @@ from loadsel.telemetry.store import LOOKAHEAD, TelemetryStore, Usage
 from loadsel.telemetry.validation import Violation, check_metrics, displaced, has_room_for_metrics, validate
 from loadsel.times import HOUR, SECOND, format_time, time_of
 
+MAX_PERIOD = 6 * HOUR
 CATCH_UP_STEPS, CATCH_UP_ROWS = 288, 50_000  # how much of a backfill is forecast, to calibrate the bounds
 RESUME_ROWS = 10_000  # the same for the first cycle after a restart, which everyone is waiting for
 
@@ -55,7 +56,7 @@ class Advisor:
             settings = Settings.checked((settings.given() if settings else {}) | values)
         self.settings = settings
         # Servers are forgotten and refits begin only between periods, so a replay can take one at once.
-        self.period_steps = min(LOOKAHEAD, max(1, HOUR // settings.step))
+        self.period_steps = min(LOOKAHEAD, max(1, min(MAX_PERIOD, settings.refit_every) // settings.step))
         self.grace = min(5 * SECOND, settings.step // 4)  # for samples still in flight when their step ends
         limited = limited_matrices(settings)
         self._store = TelemetryStore(settings, watched=[*limited, REPLICAS, RESERVED])

@@ -55,12 +55,12 @@ def refit_hours(load, monkeypatch, **values):
 DAILY = 500 + 400 * np.sin(np.arange(200) * 2 * np.pi / 24)
 
 
-@pytest.mark.parametrize(("every", "later"), [("20d", [129]), ("40h", [105, 145, 185])])
+@pytest.mark.parametrize(("every", "later"), [("20d", [144]), ("42h", [114, 156, 198])])
 def test_a_refit_is_due_when_history_doubles_and_then_on_schedule(monkeypatch, every, later):
-    assert refit_hours(DAILY, monkeypatch, refit_every=every) == [17, 33, 65, *later]
+    assert refit_hours(DAILY, monkeypatch, refit_every=every) == [18, 36, 72, *later]
 
 
 def test_drift_brings_a_refit_forward(monkeypatch):
     turned = np.where(np.arange(200) < 160, DAILY, 500 + np.random.default_rng(0).normal(0, 20, 200).cumsum())
-    assert refit_hours(DAILY, monkeypatch, refit_every="5d")[-1] == 129
+    assert refit_hours(DAILY, monkeypatch, refit_every="5d")[-1] == 144
     assert 160 < refit_hours(turned, monkeypatch, refit_every="5d")[4] < 190

@@ -22,6 +22,7 @@ from loadsel.telemetry.ring_buffer import unknown
 
 FIRST_REFIT = 16  # steps of history
 DRIFT_REFITS = 4  # at most, in the time between two scheduled ones
+MAX_EXAMPLES, MIN_EFFORT = 40_000, 0.1
 UNHASHED = -1
 
 
@@ -78,11 +79,10 @@ class Forecaster:
 
     def prepare_refit(self) -> RefitJob | None:
         # The next step is always among the horizons, since sizing looks at it.
-        training_set = draw_training_set(
-            self._history, self._demand, np.union1d(self._settings.horizon_steps, 1)
-        )
-        now = self._history.newest * self._settings.step
-        return RefitJob(self._settings, now, self.model, training_set) if training_set else None
+        horizons = np.union1d(self._settings.horizon_steps, 1)
+        now, effort = self._history.newest * self._settings.step, self._effort()
+        training_set = draw_training_set(self._history, self._demand, horizons, int(effort * MAX_EXAMPLES))
+        return RefitJob(self._settings, now, self.model, training_set, effort) if training_set else None
 
     def adopt(self, model: Model) -> None:
         self.model, self._history_at_refit = model, self._history.length
@@ -101,6 +101,16 @@ class Forecaster:
         for position, stream in enumerate(self._streams):
             if str(position) in state["tracks"]:
                 stream.restore(state["tracks"][str(position)])
+
+    def _effort(self) -> float:
+        """The share of a full refit that is called for: that of history which the model has not seen."""
+        history, fitted_at = self._history, self.model.fitted_at
+        if fitted_at is None:
+            return 1
+        unseen = max(
+            history.newest - fitted_at // self._settings.step, history.length - self._history_at_refit
+        )
+        return float(np.clip(unseen / max(1, history.length), MIN_EFFORT, 1))
 
     def _predict_all(
         self, stream: ForecastStream, slots: Ints, origins: Ints, observed: Floats

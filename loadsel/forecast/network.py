@@ -12,7 +12,7 @@ import numpy as np
 from loadsel.arrays import Floats, Ints
 
 UPPER = 0.95
-BATCH = 256
+BATCH, WARM_UP = 256, 5
 MAX_GRADIENT = 8  # no one example may pull harder than this
 
 
@@ -68,7 +68,7 @@ class Network:
         chances = examples.weight.astype(np.float64)
         draws = random.choice(len(chances), (steps, BATCH), p=chances / chances.sum())
         for step, draw in enumerate(draws, start=1):
-            learning_rate = rate * min(step / 20, 1 - step / (steps + 1))
+            learning_rate = rate * min(step / WARM_UP, 1 - step / (steps + 1))
             unbiased = learning_rate * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
             gradients = network._gradients(examples.rows(draw))
             for layer, start, gradient, mean, square in zip(

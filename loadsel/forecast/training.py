@@ -17,6 +17,7 @@ from loadsel.settings import Settings
 MAX_TRAINING_STEPS, PASSES, LEARNING_RATE = 500, 5, 4e-4
 REGULARISATION = 2400  # towards the pretrained weights, divided by the root of the examples in history
 SIZE_MATTERS = 0.85  # 0 would weigh all servers alike, and 1 by their error in players
+RESELECTION_EFFORT = 0.4  # with less new history, load's own features keep their ranks
 STABILITY_MEMORY = 0.75
 TEST_STRETCHES = 12
 MAX_KEPT = 16  # by the selectors that cannot tell how many features are worth keeping
@@ -29,21 +30,23 @@ class RefitJob:
     now: int
     previous: Model
     training_set: TrainingSet
+    effort: float  # the share of a full refit that is called for
 
 
 def refit(job: RefitJob) -> Model:
     """The new model; or the previous one, dated now, if the new one tests worse."""
-    chosen = _choose_signals(job)
+    is_settled = job.effort < RESELECTION_EFFORT and not job.training_set.candidates and job.previous.features
+    chosen = replace(job.previous, fitted_at=job.now) if is_settled else _choose_signals(job)
     training_set, tested = job.training_set, _held_out(job)
     examples = _examples(training_set, chosen, ~tested)
     signals = list(chosen.signals)
     network = job.previous.network_for(signals).trained(
         examples,
-        steps=min(MAX_TRAINING_STEPS, 20 + PASSES * len(examples.change) // BATCH),
-        rate=LEARNING_RATE,
+        steps=min(int(job.effort * MAX_TRAINING_STEPS), 20 + PASSES * len(examples.change) // BATCH),
+        rate=LEARNING_RATE / job.effort**0.5,  # fewer steps are longer ones
         random=np.random.default_rng([job.settings.seed, job.now]),
         reference=Model().network_for(signals),
-        regularisation=REGULARISATION / np.sqrt(training_set.population * len(training_set.horizons)),
+        regularisation=REGULARISATION / (training_set.population * len(training_set.horizons)) ** 0.5,
     )
     model = replace(chosen, network=network)
     if not _tests_worse(model, job.previous, training_set, tested):

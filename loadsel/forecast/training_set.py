@@ -11,7 +11,7 @@ from loadsel.forecast.features.exogenous import Signal, candidates, signal_featu
 from loadsel.forecast.features.history_reader import HistoryReader
 from loadsel.telemetry.history import History
 
-MAX_EXAMPLES, MAX_SIGNAL_CELLS, MIN_ROWS = 40_000, 12_000_000, 32
+MAX_SIGNAL_CELLS, MIN_ROWS = 12_000_000, 32
 POOL_SHARE = 0.1  # of the attention, for the pools' totals
 RECENCY = 1.5  # above 1, recent history is drawn more often than old
 MAX_LEAD = 24  # steps
@@ -34,7 +34,9 @@ class TrainingSet:
     population: float  # about how many rows the whole history holds
 
 
-def draw_training_set(history: History, reader: HistoryReader, horizons: Ints) -> TrainingSet | None:
+def draw_training_set(
+    history: History, reader: HistoryReader, horizons: Ints, examples: int
+) -> TrainingSet | None:
     """A training set from history as it is now, or None while there is too little history."""
     index, newest = history.index, history.newest
     if not (span := min(history.length, history.settings.retention // history.settings.step)):
@@ -43,7 +45,7 @@ def draw_training_set(history: History, reader: HistoryReader, horizons: Ints) -
     # By name, since slots depend on the order of arrival.
     series = np.array([slot for known in (index.servers, index.pools) for _, slot in sorted(known.items())])
     signals = candidates(history)
-    wanted = min(MAX_EXAMPLES // len(horizons), MAX_SIGNAL_CELLS // max(1, len(signals)))
+    wanted = min(examples // len(horizons), MAX_SIGNAL_CELLS // max(1, len(signals)))
 
     activity = _activity(reader, series, newest - 1 - (span * random.random(128) ** RECENCY).astype(int))
     unit = _units(history, series, activity)

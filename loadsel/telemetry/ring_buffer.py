@@ -75,7 +75,8 @@ class RingBuffer:
         self._resize(slots, min(self.width, depth), newest)
 
     def _places(self, slots: Ints, steps: Ints) -> Ints:
-        return np.asarray(slots * np.int64(self.width) + steps % self.width)
+        width = np.int64(self.width)
+        return np.asarray(slots * width + (steps - steps // width * width))  # numpy vectorises // but not %
 
     def _empty(self, after: int, last: int) -> None:
         for _, window in _stretches(self.cells, max(after, last - self.width) + 1, last + 1):
