@@ -1,4 +1,5 @@
 # Sizes the Fleet `arena` from loadsel's pool of that name, whose kind must be "session".
+# It needs Agones 1.51, for the Chain policy.
 # Agones can send no header, so a token goes in the URL. Many can read that, so it is the scaler token:
 #   envsubst < deploy/scalers/agones.yaml | kubectl apply -f -
 apiVersion: autoscaling.agones.dev/v1

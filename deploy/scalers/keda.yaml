@@ -1,5 +1,7 @@
 # Sizes the Deployment `lobby` from loadsel's pool of that name.
 # The Deployment's namespace needs a Secret `loadsel` that holds the scaler token.
+# It needs KEDA 2.18, and Kubernetes 1.33 with the feature gate HPAConfigurableTolerance on.
+# Kubernetes picks the pods to remove, players or not. deploy/controller removes only empty ones.
 apiVersion: keda.sh/v1alpha1
 kind: TriggerAuthentication
 metadata:
@@ -25,7 +27,11 @@ spec:
   advanced:
     horizontalPodAutoscalerConfig:
       behavior:
+        # By default a change of under 10% is ignored, so 40 replicas would stay 40 when 43 are needed.
+        scaleUp:
+          tolerance: 0
         scaleDown:
+          tolerance: 0
           stabilizationWindowSeconds: 0 # loadsel has already waited for shrink_after
   # The higher one counts. `desired` is null while loadsel has no ground to shrink on, so its fallback holds.
   triggers:
