@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from datetime import datetime
 from email.utils import parsedate_to_datetime
 from http.client import HTTPException
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 FRESH_SECONDS = 60  # four missed plans
 POLL_SECONDS = 5
@@ -29,9 +29,23 @@ class Server(NamedTuple):
     capacity: float
 
 
+class _Plan(NamedTuple):
+    weights: dict[str, float]
+    to_fill: frozenset[str] = frozenset()  # in a packed pool, the servers that may be filled next
+
+
 class _Advice(NamedTuple):
-    weights: dict[str, dict[str, float]]  # by pool, then server
+    plans: dict[str, _Plan]  # by pool
     expires: float
+
+
+def _read_plan(plan: dict[str, Any]) -> _Plan:
+    weights = plan["admission"]
+    if not (plan.get("packed") and any(weights.values())):
+        return _Plan(weights)
+    drains = [action for action in plan["actions"] if action["kind"] == "drain"]
+    avoided = {each["server"] for each in drains + plan["warnings"] + plan["notes"]}
+    return _Plan(weights, frozenset(weights) - avoided)
 
 
 class LoginRouter:
@@ -48,10 +62,13 @@ class LoginRouter:
         """One of `servers`, which are those open to logins, or None if all are full. Never waits."""
         fullness = {name: players / most for name, (players, most) in servers.items() if players < most}
         advice = self._advice
-        advised = advice.weights.get(pool, {}) if self._clock() < advice.expires else {}
-        weights = [advised.get(name, 0) for name in fullness]
+        plan = (advice.plans if self._clock() < advice.expires else {}).get(pool, _Plan({}))
+        weights = [plan.weights.get(name, 0) for name in fullness]
         if any(weights):
             return random.choices(list(fullness), weights)[0]
+        # The advised servers have filled since the plan. A packed pool goes on packing.
+        if to_fill := [name for name in fullness if name in plan.to_fill]:
+            return max(to_fill, key=fullness.__getitem__)
         return min(fullness, key=fullness.__getitem__, default=None)
 
     def refresh(self) -> None:
@@ -61,11 +78,11 @@ class LoginRouter:
                 plans, answered = json.load(response), parsedate_to_datetime(response.headers["Date"])
             # A stuck daemon still serves its last plan. Both times are its own, so clocks need not agree.
             age = (answered - datetime.fromisoformat(plans["time"])).total_seconds()
-            weights = {pool: plan["admission"] for pool, plan in plans["pools"].items()}
-        except (OSError, HTTPException, ValueError, KeyError, TypeError) as error:
+            by_pool = {pool: _read_plan(plan) for pool, plan in plans["pools"].items()}
+        except (OSError, HTTPException, ValueError, KeyError, TypeError, AttributeError) as error:
             log.warning("No advice from loadsel: %s", error)
         else:
-            self._advice = _Advice(weights, self._clock() + FRESH_SECONDS - max(age, 0))
+            self._advice = _Advice(by_pool, self._clock() + FRESH_SECONDS - max(age, 0))
 
     @contextmanager
     def polling(self) -> Iterator[None]:

@@ -87,6 +87,7 @@ class PoolPlan:
     servers: list[str] = field(default_factory=list)  # those that get advice of their own
     limits: Floats = field(default_factory=lambda: np.empty(0))  # the load that each can carry, or NaN
     admission: Floats | None = None  # each one's share of new logins
+    packed: bool = False  # whether those shares fill the fullest servers first
     actions: list[Action] = field(default_factory=list)
     warnings: list[Breach] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
@@ -99,6 +100,7 @@ class PoolPlan:
             "blind": self.blind,
             "paused": self.paused,
             "admission": self.weights,
+            "packed": self.packed,
             "actions": [action.to_dict() for action in self.actions],
             "warnings": [warning.to_dict() for warning in self.warnings],
             "notes": [note._asdict() for note in self.notes],

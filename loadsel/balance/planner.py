@@ -193,7 +193,7 @@ class Planner:
         slot, growth = self._history.index.pools[pool.name], prospects.growth[pool.slots]
         if pool.settings.packs:  # a server's own trend then only mirrors the logins that it was sent
             rise, growth = prospects.pool_growth[slot] / self._admission.window, np.zeros_like(growth)
-            plan = replace(plan, admission=self._packing.weights(now, pool, to_drain, rise))
+            plan = replace(plan, admission=self._packing.weights(now, pool, to_drain, rise), packed=True)
         elif pool.settings.steers_logins:
             plan = replace(plan, admission=self._admission.weights(now, pool, to_drain, growth))
         if plan.admission is not None and not plan.admission.any():

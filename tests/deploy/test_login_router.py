@@ -52,6 +52,29 @@ def test_only_a_listed_server_with_room_is_chosen(rig, servers, chosen):
     assert shares(rig.router, servers) == {chosen: 1}
 
 
+@pytest.mark.parametrize(
+    ("differences", "chosen"),
+    [
+        ({}, "b"),
+        ({"packed": False}, "idle"),
+        ({"actions": [{"kind": "drain", "server": "b"}]}, "a"),
+        ({"actions": [{"kind": "move", "server": "b"}]}, "b"),
+        ({"notes": [{"code": "silent", "server": "b"}, {"code": "learning", "server": None}]}, "a"),
+        ({"warnings": [{"server": "b"}]}, "a"),
+        ({"admission": {"full": 0, "a": 0, "b": 0}}, "idle"),
+        ({"admission": {"full": 1}}, "idle"),
+    ],
+)
+def test_a_packed_pool_goes_on_packing_once_the_advised_servers_are_full(rig, differences, chosen):
+    servers = SERVERS | {"full": Server(100, 100)}
+    rig.answer = plans(full=1, a=0, b=0, idle=0)
+    rig.answer["pools"]["eu"] |= {"packed": True, "actions": [], "warnings": [], "notes": []} | differences
+    rig.router.refresh()
+    assert shares(rig.router, servers) == {chosen: 1}
+    rig.now = FRESH_SECONDS
+    assert shares(rig.router, servers) == {"idle": 1}
+
+
 def test_a_pool_with_no_advice_gets_the_least_loaded(rig):
     assert shares(rig.router, pool="us") == {"idle": 1}
 
