@@ -59,8 +59,12 @@ def reconcile(options: argparse.Namespace, deployment: Deployment, policy: Polic
 def main() -> None:
     options = parse_options()
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("urllib3").setLevel(logging.ERROR)  # it would report each retry of each round
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # a container's first process ignores it otherwise
-    config.load_config()
+    try:
+        config.load_config()
+    except config.ConfigException as error:
+        sys.exit(f"Run this in a pod, or set KUBECONFIG: {error}")
     deployment, policy = Deployment(options.namespace, options.deployment), Policy(options.empty_for)
     reported = None
     while True:

@@ -1,5 +1,5 @@
 # Sizes the Deployment `lobby` from loadsel's pool of that name, and removes only empty pods.
-# The Deployment's namespace needs a Secret `loadsel` that holds the token. In that namespace:
+# The Deployment's namespace needs a Secret `loadsel-token` that holds the token. In that namespace:
 #   envsubst < deploy/controller/controller.yaml | kubectl apply -f -
 apiVersion: v1
 kind: ServiceAccount
@@ -53,7 +53,7 @@ spec:
                 fieldRef: {fieldPath: metadata.namespace}
             - name: LOADSEL_TOKEN
               valueFrom:
-                secretKeyRef: {name: loadsel, key: token}
+                secretKeyRef: {name: loadsel-token, key: token}
           securityContext:
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false

@@ -1,4 +1,4 @@
-"""The chart is rendered, and never installed."""
+"""The chart as it is rendered. `make test-real` installs it."""
 
 import base64
 import tomllib

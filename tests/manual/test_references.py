@@ -13,7 +13,7 @@ from loadsel_daemon.http.app import build_app
 from loadsel_daemon.service import Service
 from tests.manual.pages import PAGES, ROOT, anchors, blocks, commands, prose, spans, words
 
-OTHERS_FLAGS = {"--host", "--nthreads"}  # of other programs, which pages mention in passing
+OTHERS_FLAGS = {"--empty-for", "--host", "--nthreads", "--pool"}  # of other programs that pages mention
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
