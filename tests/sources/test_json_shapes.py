@@ -26,6 +26,10 @@ def objects(values, time="time", value="players", times=ISO):
     return [{time: t, value: n} for t, n in pairs(values, times)]
 
 
+def result(values, **labels):
+    return {"status": "success", "data": {"result": [{"metric": labels, "values": pairs(values)}]}}
+
+
 def now(at):
     return {server: loads[at] for server, loads in LOADS.items()}
 
@@ -141,6 +145,21 @@ TWO_SERVERS = {
         "name": "fleet",
         "result": [{"dimensions": [s], "timestamps": TIMES, "values": v} for s, v in LOADS.items()],
     },
+    "grouped by region": {
+        region: [row | {"server": s} for row in objects(v)]
+        for region, (s, v) in zip(("eu", "us"), LOADS.items(), strict=True)
+    },
+    "paths, repeated in tags": [
+        {"target": f"{s}.{m}", "tags": {"name": f"{s}.{m}"}, "datapoints": [p[::-1] for p in pairs(v)]}
+        for s, v in LOADS.items()
+        for m in ("players", "cpu")
+    ],
+    "buckets in buckets": {
+        "buckets": [
+            {"key": s, "by_time": {"buckets": objects(v, "key", times=TIMES)}} for s, v in LOADS.items()
+        ]
+    },
+    "a query's result under each key": {s: result(v, __name__="players", server=s) for s, v in LOADS.items()},
     "search hits": {
         "took": 3,
         "hits": {"hits": [{"_source": dict(zip(HEADER, r, strict=True))} for r in FLEET]},
@@ -236,3 +255,16 @@ def test_a_table_needs_no_times_to_be_ranked(tmp_path):
     for document in (rows, {"made": LATER, "n": 3, "data": rows}, {"a": [0, 1, 2], "b": [0, 2, 4]}):
         (tmp_path / "t.json").write_text(json.dumps(document))
         assert read_table(tmp_path / "t.json").to_pylist() == rows
+
+
+@pytest.mark.parametrize("labels", [{"server": "amber"}, {"server": "amber", "__name__": "players"}])
+def test_results_that_only_their_keys_tell_apart_are_not_mixed(read, labels):
+    document = {"test": result([1, 2, 3], **labels), "live": result(AMBER, **labels)}
+    with pytest.raises(InputError, match=r"pick one of test\.data\.result, live\.data\.result with --table"):
+        read(document)
+    assert loads(read(document, table="live.data.result")) == FLEET[::2]
+
+
+def test_a_list_that_does_not_fit_the_times_is_pointed_out(read, caplog):
+    assert loads(read({"time": TIMES, "amber": AMBER, "cinder": [7, 8]})) == FLEET[::2]
+    assert "Left out numbers in 'cinder'" in caplog.text

@@ -29,7 +29,7 @@ def server_legends(headers: list[str], path: Path, settings: FileSettings, unnam
     paths = [found for header in headers if (found := _COUNTER_PATH.fullmatch(header))]
     if len(paths) == len(headers) and not settings.columns:
         return {found[0]: Legend(found[1], found[2]) for found in paths}
-    legends = _named_legends(headers, unnamed)
+    legends = named_legends(headers, unnamed)
     are_servers = settings.columns == "servers"
     if not settings.columns and settings.named_metrics().isdisjoint(headers):
         are_servers = bool(legends) or not names.are_measures(headers)
@@ -62,7 +62,7 @@ def stacked(table: pa.Table, legends: dict[str, Legend], labels: Collection[str]
     return rows.filter(has_value) if len(servers) > 1 else rows
 
 
-def _named_legends(headers: list[str], load: str) -> dict[str, Legend]:
+def named_legends(headers: list[str], load: str) -> dict[str, Legend]:
     """Headers such as `eu-1 players` give the servers, and so the metric in `eu-1 cpu`. All must fit."""
     legends = {
         header: Legend(server, load) for header in headers if (server := _without(header, load)) != header

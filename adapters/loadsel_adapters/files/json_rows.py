@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from loadsel.errors import InputError
 from loadsel_adapters.files import names
+from loadsel_adapters.files.by_server import Legend, named_legends
 from loadsel_adapters.files.cells import Columns, first_cells, is_nested, is_numeric, table_of
 from loadsel_adapters.files.json_series import series_names
 from loadsel_adapters.files.json_tables import AROUND, TIME, VALUE, Found, tables_in
@@ -47,12 +48,12 @@ def read_json(text: str, wanted: str | None, load: str) -> pa.Table | list[dict[
     """A table of rows, or the series of a Prometheus result or a VictoriaMetrics export."""
     values, found = _values(text), []
     for table in tables_in(values, {}, (), int(len(values) > 1)):
-        if all(map(_is_series, table.rows)):
-            return table.rows
         if "errorType" in table.columns and "error" in table.columns.get("status", ()):
             reason = first_cells(table.columns).get("error")
             raise InputError(f"this is a failed query ({reason!s:.120}); export it again")
-        found += [table] if table.columns else []
+        found += [table] if table.columns or table.is_series else []
+    if results := [table for table in found if table.is_series]:
+        return _series_in(results, wanted)
     if not found:
         return pa.table({})
     chosen = _chosen(found, wanted, load)
@@ -70,17 +71,29 @@ def _values(text: str) -> list[Any]:
     return [values] if are_rows else values
 
 
-def _is_series(row: dict[str, Any]) -> bool:
-    return type(row.get("metric")) is dict and type(row.get("values", row.get("value"))) is list
+def _series_in(results: list[Found], wanted: str | None) -> list[dict[str, Any]]:
+    """The series of all the results, unless only their places in the document tell them apart."""
+    by_name = {".".join(result.path) or ".": result.rows for result in results}
+    if wanted and len(results) > 1:
+        return by_name[names.require(by_name, wanted, "--table", "table")]
+    labels = [own for result in results for own in {repr(sorted(r["metric"].items())) for r in result.rows}]
+    series = [row for result in results for row in result.rows]
+    is_told_apart = len(set(labels)) == len(labels) and all("__name__" in row["metric"] for row in series)
+    if len(results) > 1 and not is_told_apart:
+        raise InputError(
+            f"the series of {len(results)} queries have no names, or the same ones; "
+            f"pick one of {names.choices(by_name)} with --table"
+        )
+    return series
 
 
 def _chosen(found: list[Found], wanted: str | None, load: str) -> Candidate:
     alike: dict[tuple[Any, ...], list[Found]] = {}
     for table in found:
         alike.setdefault(_shape(table, load), []).append(table)
-    candidates = list(map(_joined, alike.values()))
+    candidates = [_joined(parts, load) for parts in alike.values()]
     if wanted:
-        by_name = {each.name: each for each in (*(_joined([table]) for table in found), *candidates)}
+        by_name = {each.name: each for each in (*(_joined([table], load) for table in found), *candidates)}
         return by_name[names.require(by_name, wanted, "--table", "table")]
     if len(found) == 1:
         best, others = candidates[0], []
@@ -114,7 +127,7 @@ def _shape(table: Found, load: str) -> tuple[Any, ...]:
     return len(table.path), table.lists, fields, *filter(names.is_view, table.path)
 
 
-def _joined(parts: list[Found]) -> Candidate:
+def _joined(parts: list[Found], load: str) -> Candidate:
     """One table, with the time and the names that its rows have from the objects and keys around them."""
     sizes = [len(part.rows) for part in parts]
     columns, outer = _stacked([p.columns for p in parts], sizes), _stacked([p.outer for p in parts], sizes)
@@ -129,11 +142,12 @@ def _joined(parts: list[Found]) -> Candidate:
     keys = [[key for key, size in zip(level, sizes, strict=True) for _ in range(size)] for level in levels]
     if time and max(sizes) == 1 < len(parts) == _variety(columns[time]):
         keys = []  # each reading has a key of its own, which names nothing
+    outer = {name: cells for name, cells in outer.items() if name not in columns}
     is_numbered = False
     if time and holders and _lists_clash(columns, time, [*outer.values(), *keys], holders):
         series, is_numbered = series_names(holders)
         keys.append(series)
-    columns = _named(columns, time, outer, keys) if time else columns
+    columns = _named(columns, time, outer, keys, load) if time else columns
     return Candidate(path, parts[0].lists, columns, time, is_own, is_numbered)
 
 
@@ -152,17 +166,18 @@ def _lists_clash(
     return 10 * (min(by_list, by_value) - distinct) > len(lists)
 
 
-def _named(columns: Columns, time: str, outer: Columns, keys: list[list[Any]]) -> Columns:
+def _named(columns: Columns, time: str, outer: Columns, keys: list[list[Any]], load: str) -> Columns:
     """Keys and legends name a lone value's metric if they sound like metrics, and otherwise its series."""
-    outer = {name: cells for name, cells in outer.items() if name not in columns}
     varying = [name for name, cells in outer.items() if _variety(cells) > 1]
     has_server = names.find([*columns, *outer], names.SERVER[:-1])
     legend = names.find(varying, names.LEGEND) or names.find(outer, names.LEGEND)
     if not has_server and not names.find(varying, (*names.LEGEND, *names.METRIC)):
         legend = next(iter(varying), legend)
     legends = [outer.pop(legend)] if legend else []
+    outer = {name: cells for name, cells in outer.items() if name != "name" or cells not in legends}
     numbers = [name for name, cell in first_cells(columns).items() if name != time and is_numeric(cell)]
-    is_lone = len(numbers) == 1 and not names.find([*columns, *outer], names.METRIC[:-1])
+    has_metric = names.find_load(numbers, load) or names.find([*columns, *outer], names.METRIC[:-1])
+    is_lone = len(numbers) == 1 and not has_metric
     series = []
     for cells in (*legends, *reversed(keys)):
         distinct = set(map(str, cells))
@@ -170,11 +185,20 @@ def _named(columns: Columns, time: str, outer: Columns, keys: list[list[Any]]) -
         if is_open and (names.are_measures(distinct) or (has_server and len(distinct) > 1 and cells in keys)):
             columns = {VALUE if name == numbers[0] else name: own for name, own in columns.items()}
             outer["metric"], is_lone = cells, False
+            if not has_server and (both := _paths(sorted(distinct), load)):
+                series.append([both[str(cell)].server for cell in cells])
+                outer["metric"] = [both[str(cell)].metric for cell in cells]
         elif len(distinct) > 1 or (cells in legends and not names.find(columns, names.SERVER)):
             series.append(cells)
     if series := [cells for cells in series if _variety(cells) > 1] or series:
         outer["series"] = ["/".join(map(str, reversed(parts))) for parts in zip(*series, strict=True)]
     return columns | {name: cells for name, cells in outer.items() if name not in columns}
+
+
+def _paths(legends: list[str], load: str) -> dict[str, Legend]:
+    """Dotted paths, such as `eu-1.players` and `eu-2.cpu`, name both. `max.players` names no server."""
+    found = named_legends(legends, load) if len(legends) > 1 and all("." in each for each in legends) else {}
+    return {} if any(names.is_view(server) for server, _ in found.values()) else found
 
 
 def _stacked(parts: list[Columns], sizes: list[int]) -> Columns:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from loadsel_adapters.files import names
 from loadsel_adapters.files.cells import Columns, first_cells, is_nested, is_numeric
+from loadsel_adapters.files.text import note
 from loadsel_adapters.files.timestamps import find_time, is_time_of_day, looks_like_time
 
 TIME, VALUE = "time", "value"  # for cells that the document gives no name
@@ -29,6 +30,7 @@ class Found(NamedTuple):
     rows: list[dict[str, Any]]
     columns: Columns
     outer: Columns  # for each row, the names and the time that the objects around it give
+    is_series: bool = False  # each row is a series, as Prometheus and VictoriaMetrics write them
 
 
 def tables_in(nodes: list[Any], outer: Columns, path: tuple[str, ...], lists: int) -> Iterator[Found]:
@@ -41,6 +43,10 @@ def tables_in(nodes: list[Any], outer: Columns, path: tuple[str, ...], lists: in
     if len(objects) < len(nodes):
         axes = outer.get(_AXIS) or [None] * len(nodes)
         entries = list(map(_entries, nodes, axes))
+        if any(
+            axis and not own and _is_numbers(n) for n, own, axis in zip(nodes, entries, axes, strict=True)
+        ):
+            note("Left out numbers in %r, as their list is not as long as that of the times.", ".".join(path))
         if owners := [at for at, own in enumerate(entries) for _ in own]:
             outer = _take(_within(outer, nodes), owners)
             yield from tables_in(list(chain.from_iterable(entries)), outer, path, lists + 1)
@@ -62,6 +68,9 @@ def _with_inner(
     rows: list[dict[str, Any]], outer: Columns, path: tuple[str, ...], lists: int
 ) -> Iterator[Found]:
     """The table that these objects make, and then those inside them."""
+    if all(map(_is_series, rows)):
+        yield Found(path, lists, rows, {}, {}, is_series=True)
+        return
     own = _transposed(rows)
     inner = {key: cells for key, cells in own.items() if is_nested(cells)}
     columns = _flat(own) if inner else own
@@ -86,6 +95,10 @@ def _with_inner(
         yield from tables_in([cells[at] for at in given], _take(outer, given), (*path, key), lists)
 
 
+def _is_series(row: dict[str, Any]) -> bool:
+    return type(row.get("metric")) is dict and type(row.get("values", row.get("value"))) is list
+
+
 def _names_rows(name: str, cells: list[Any], lists: int) -> bool:
     """Whether a field says whose the readings inside are. An envelope's status and counts do not."""
     if names.find([name], (*names.SERVER, *names.METRIC, *names.LEGEND[: None if lists else -1], "pool")):
@@ -103,7 +116,7 @@ def _entries(node: Any, axis: list[Any] | None = None) -> list[Any]:
     if type(node) is not list or not node:
         return []
     if _is_cells(node):
-        is_series = axis and len(axis) == len(node) and any(map(is_numeric, node))
+        is_series = axis and len(axis) == len(node) and _is_numbers(node)
         return list(map(_row, zip(axis or (), node, strict=True))) if is_series else []
     if type(node[0]) is not list or not all(_is_cells(entry) for entry in node if entry):
         return node
@@ -206,6 +219,10 @@ def _starts_with_digit(keys: Iterable[str]) -> bool:
 
 def _is_cells(node: Any) -> bool:
     return type(node) is list and bool(node) and not is_nested(node)
+
+
+def _is_numbers(node: Any) -> bool:
+    return _is_cells(node) and any(map(is_numeric, node))
 
 
 def _is_times(cells: list[Any], key: str = "") -> bool:
