@@ -5,7 +5,9 @@ from contextlib import closing
 from datetime import date, datetime, time
 
 import openpyxl
+import pandas as pd
 import pytest
+import xlwt
 
 from loadsel.errors import InputError
 from tests.sources.recordings import T, trace
@@ -79,3 +81,22 @@ def test_rows_still_in_the_write_ahead_log_are_read(tmp_path):
 def test_the_sheet_with_readings_is_read(tmp_path, rows):
     path = workbook(tmp_path / "book.xlsx", about=[["owner", "version"], ["ops", 2]], load=rows)
     assert trace(path, timezone="Europe/Berlin") == [{"timestamp": T, "server": "7", "players": 40}]
+
+
+def as_xls(path, header, row):
+    sheet = (book := xlwt.Workbook()).add_sheet("load")
+    for at, (name, cell) in enumerate(zip(header, row, strict=True)):
+        sheet.write(0, at, name)
+        sheet.write(1, at, cell, xlwt.easyxf(num_format_str="General" if at else "yyyy-mm-dd hh:mm"))
+    book.save(str(path))
+
+
+def as_ods(path, header, row):
+    pd.DataFrame([row], columns=header).to_excel(path, index=False, engine="odf")
+
+
+@pytest.mark.parametrize(("name", "write"), [("book.xls", as_xls), ("book.ods", as_ods)])
+def test_other_kinds_of_workbook_are_read(tmp_path, name, write):
+    write(tmp_path / name, ["time", "server", "players", "cpu"], [datetime(2026, 3, 13, 19), 7, 40, 0.25])
+    expected = {"timestamp": T, "server": "7", "players": 40, "cpu": 0.25}
+    assert trace(tmp_path, timezone="Europe/Berlin") == [expected]
