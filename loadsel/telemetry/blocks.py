@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loadsel.arrays import Floats, Ints
+from loadsel.arrays import Floats, Ints, Mask
 from loadsel.settings import Settings
+from loadsel.telemetry.batch import Batch, name_codes
 from loadsel.telemetry.downsample import Cells
 from loadsel.telemetry.metric_names import own_names
 from loadsel.telemetry.series_index import SeriesIndex
@@ -45,6 +46,17 @@ class Block:
         return Block(
             self.first + start, self.first + stop, self.servers.filter(rows), self.pools.filter(rows), metrics
         )
+
+    def is_filled(self, samples: Batch, steps: Ints) -> Mask:
+        """Whether each sample's cell has a value. Their steps must lie within the block."""
+        keys = row_keys(*(samples[field].cast(pa.string()) for field in ("server", "pool")))
+        rows = np.asarray(pc.index_in(keys, row_keys(self.servers, self.pools)).fill_null(-1))
+        codes, filled = name_codes(samples["metric"]), np.zeros(len(samples), bool)
+        for code, name in enumerate(samples["metric"].dictionary.to_pylist()):
+            if name in self.metrics:
+                own = (codes == code) & (rows >= 0)
+                filled[own] = ~np.isnan(self.metrics[name][rows[own], steps[own] - self.first])
+        return filled
 
     @property
     def series(self) -> int:

@@ -136,11 +136,11 @@ async def test_a_recording_is_imported_once_at_the_folders_step(rig, tmp_path):
     await live(await rig.start(), 2, "a")
     before = await rig.column()
     rig.stop()
-    lines = [f"{(end - 3 * DAY + n * MINUTE) // SECOND},gone,{n}" for n in range(100)]
-    (path := tmp_path / "old.csv").write_text("\n".join(["timestamp,server,players", *lines]))
-    for _ in range(2):
+    for first, said in ((0, "Imported 100 samples"), (500, "Left out 100 samples")):
+        lines = [f"{(end - 3 * DAY + n * MINUTE) // SECOND},gone,{first + n}" for n in range(100)]
+        (path := tmp_path / "old.csv").write_text("\n".join(["timestamp,server,players", *lines]))
         done = loadsel("import", path, "--state", rig.folder)
-        assert done.stdout.startswith("Imported 100 samples"), done.stderr
+        assert said in done.stdout, done.stderr
     rig.now = end + 3 * HOUR
     assert await (await rig.start()).column() == [*range(100), *before]
     assert "another loadsel" in loadsel("import", path, "--state", rig.folder).stderr
@@ -151,4 +151,4 @@ def test_an_import_says_what_is_older_than_the_retention(tmp_path):
     (path := tmp_path / "old.csv").write_text("\n".join(["timestamp,server,players", *lines]))
     refused = loadsel("import", path, cwd=tmp_path)
     assert refused.returncode == 2 and "raise --retention" in refused.stderr
-    assert loadsel("import", path, "--retention", "60d", cwd=tmp_path).stdout.startswith("Imported 2 samples")
+    assert loadsel("import", path, "--retention", "60d", cwd=tmp_path).stdout.startswith("Imported 1 sample ")

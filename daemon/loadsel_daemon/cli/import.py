@@ -12,6 +12,7 @@ import click
 
 from loadsel.settings import Settings
 from loadsel.times import format_duration
+from loadsel.wording import counted
 from loadsel_daemon.cli._options import recording_options, setting_flags, settings_options
 from loadsel_daemon.config import ServerSettings, load_config
 
@@ -22,6 +23,7 @@ from loadsel_daemon.config import ServerSettings, load_config
 @settings_options(Settings)
 def command(**options: Any) -> None:
     # Imported late, so that help is quick.
+    from loadsel.telemetry.batch import trimmed
     from loadsel.telemetry.validation import check_metrics, check_pools, limit_error
     from loadsel_daemon.cli._recordings import load_recording
     from loadsel_daemon.service import wall_clock
@@ -41,6 +43,9 @@ def command(**options: Any) -> None:
     with closing(StateStore(config.state, config)) as store:
         advisor = store.load(now := wall_clock())
         store.first_cycle(advisor, now)
+        store.checkpoint(advisor)
+        is_stored = store.archive.holds(trace)
+        trace = trimmed(trace.filter(~is_stored))
         advisor.make_room(trace, now)
         trace, violations = advisor.validate(trace, now)
         advisor.ingest(trace)
@@ -48,4 +53,6 @@ def command(**options: Any) -> None:
         store.checkpoint(advisor)
     if violations:
         raise limit_error(violations, len(trace))
-    click.echo(f"Imported {len(trace):,} samples into {store.folder.path}, which keeps what it had.")
+    click.echo(f"Imported {counted(len(trace), 'sample')} into {store.folder.path}.")
+    if is_stored.any():
+        click.echo(f"Left out {counted(int(is_stored.sum()), 'sample')}, in steps that are stored already.")

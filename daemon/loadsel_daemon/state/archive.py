@@ -12,9 +12,13 @@ from itertools import pairwise
 from math import inf
 from pathlib import Path
 
+import numpy as np
+
+from loadsel.arrays import Mask
+from loadsel.telemetry.batch import Batch
 from loadsel.telemetry.block_loader import BlockLoader
 from loadsel.telemetry.blocks import Block, merged, usual_width
-from loadsel.times import SECOND, format_time
+from loadsel.times import SECOND, format_time, step_of
 from loadsel_adapters.storage.block_file import BlockFile, write_block
 from loadsel_daemon.state.folder import Folder, replacing
 
@@ -76,6 +80,14 @@ class Archive:
             if block := self._read(first):
                 yield block
             position = bisect_right(self._firsts, end - 1)
+
+    def holds(self, batch: Batch) -> Mask:
+        """Which samples fall in a cell that is filled, even one of a server that has left memory."""
+        steps, held = step_of(np.asarray(batch["time"]), self.step), np.zeros(len(batch), bool)
+        for block in self.blocks(steps.min()) if len(batch) else ():
+            within = np.flatnonzero((block.first <= steps) & (steps < block.end))
+            held[within] = block.is_filled(batch.take(within), steps[within])
+        return held
 
     def metrics(self) -> Iterator[list[str]]:
         """The names in each file."""
