@@ -141,3 +141,19 @@ def test_telegrafs_targets_are_servers(targets, names):
     source = Source("influx")
     source.lines(f"players,{targets[0]} gauge=900\nplayers,{targets[1]} gauge=100".encode(), tick(0))
     assert loads(source, 0) == dict(zip(names, (900, 100), strict=True))
+
+
+def test_telegrafs_targets_that_differ_in_their_query_are_servers():
+    source, url = Source("influx"), "url=http://a:1/metrics?key\\=hunter2&target\\="
+    source.lines(f"players,{url}x gauge=900\nplayers,{url}y gauge=100".encode(), tick(0))
+    assert sorted(loads(source, 0).values()) == [100, 900]
+    assert "hunter2" not in str(source.rows)
+
+
+def test_services_on_one_host_are_servers_if_they_report_load():
+    source = Source("otlp")
+    for number in range(2):
+        for service, metric, value in (("lobby", "players", 9), ("arena", "players", 5), ("agent", "cpu", 1)):
+            source.send([Sample(metric, {"host.name": "a", "service.name": service}, tick(number), value)])
+    assert loads(source, tick(1)) == {"a": 5, "a@lobby": 9}
+    assert source.latest("a")["cpu"] == 1

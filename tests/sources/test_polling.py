@@ -49,6 +49,17 @@ async def test_a_slow_or_dead_target_delays_no_other(caplog):
     assert caplog.messages == [f"http://{dead}/: connection refused"]
 
 
+@pytest.mark.parametrize("pages", [("/a/metrics", "/b/metrics"), ("/probe?target=a", "/probe?target=b")])
+async def test_pages_of_one_address_are_servers_if_they_report_load(pages):
+    content = dict(zip((*pages, "/jvm"), (b"players 900\n", b"players 100\n", b"heap 7\n"), strict=True))
+    with http_server(lambda request: content[request.path]) as address:
+        async with scraper(scrape=[f"http://{address}{page}" for page in content]) as poller:
+            rows = (await poller.ask_all()).batch.to_pylist()
+    loads = {row["server"]: row["value"] for row in rows if row["metric"] == "players"}
+    assert sorted(loads.values()) == [100, 900]
+    assert {row["server"] for row in rows if row["metric"] == "heap"} == {address} < loads.keys()
+
+
 async def test_a_series_that_leaves_a_page_leaves_its_sum():
     pages = iter([b'players{id="1"} 1\nplayers{id="2"} 1\n', b'players{id="2"} 1\n'])
     with http_server(lambda request: next(pages)) as address:

@@ -3,12 +3,13 @@
 import glob
 import json
 import logging
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 import aiohttp
 import numpy as np
@@ -18,6 +19,7 @@ import pyarrow.compute as pc
 from loadsel_adapters.pull.exposition import MALFORMED, parse_pages, series_of, types_in
 from loadsel_adapters.pull.polling import Answer, Poller, SourceError, fetch
 from loadsel_adapters.pull.settings import SourceSettings, Target, checked_url, parse_target, target_at
+from loadsel_adapters.relabel.identity import page_label
 from loadsel_adapters.relabel.mapper import MARKED, Mapped, Mapper, Mapping
 from loadsel_adapters.relabel.series import STALE, UP, Readings, Series
 
@@ -55,7 +57,7 @@ class Scraper(Poller[bytes]):
         self._numbers = count()
 
     def targets(self) -> list[Target]:
-        targets = self._static + self.files.targets()
+        targets = _told_apart(self._static + self.files.targets())
         self._seen = {target: self._seen[target] for target in targets if target in self._seen}
         return targets
 
@@ -102,6 +104,17 @@ class Scraper(Poller[bytes]):
             return keys[:0]
         self._seen[target] = _Seen(seen.prefix, pa.concat_arrays([keys]))  # a copy: a slice holds all pages
         return seen.keys.filter(pc.invert(pc.is_in(seen.keys, keys))) if len(seen.keys) else keys[:0]
+
+
+def _told_apart(targets: list[Target]) -> list[Target]:
+    """Pages whose labels are all the same get one more, so that their loads are not added up."""
+    alike = Counter(target.labels for target in set(targets))
+
+    def with_page(target: Target) -> Target:
+        url = urlsplit(target.url)
+        return target._replace(labels=(*target.labels, *page_label(url.path, url.query).items()))
+
+    return [with_page(target) if alike[target.labels] > 1 else target for target in targets]
 
 
 class TargetFiles:

@@ -12,6 +12,7 @@ from loadsel.errors import InputError
 from loadsel.times import HOUR, MINUTE, SECOND, step_of
 from loadsel_adapters.lines import content_lines, numbers_in, pieces
 from loadsel_adapters.push import Push
+from loadsel_adapters.relabel.identity import page_label
 from loadsel_adapters.relabel.series import Readings, Series, histograms_among, prometheus_series
 
 MALFORMED = "its tags are malformed"
@@ -22,7 +23,7 @@ _HIDDEN = {b"\\\\": b"\xf8", b"\\ ": b"\xf9", b"\\,": b"\xfa", b"\\=": b"\xfb"}
 _REVEALED = bytes.maketrans(b"".join(_HIDDEN.values()), b"\\ ,=")
 _HEAD_OR_STRING = re.compile(rb'(^[ \t]*(?:#.*|[^ \n]+ ))|="(?:[^"\\]|\\.)*"', re.MULTILINE)
 _BOUND = re.compile(r"[-+]?(\d+(\.\d+)?([eE][-+]?\d+)?|Inf)")
-_URL = re.compile(r"https?://(?:[^/?#]*@)?(\[[^]]+\]|[^:/?#]+)(:\d+)?([^?#]*)")
+_URL = re.compile(r"https?://(?:[^/?#]*@)?(\[[^]]+\]|[^:/?#]+)(:\d+)?([^?#]*)\??([^#]*)")
 _TRUE, _FALSE = (b"t", b"T", b"true", b"True", b"TRUE"), (b"f", b"F", b"false", b"False", b"FALSE")
 
 
@@ -148,7 +149,8 @@ def _instance_in(tags: dict[str, str]) -> dict[str, str]:
     if not (url := _URL.match(tags.get("url", ""))):
         return {}
     path = url[3].removesuffix("/").removesuffix("/metrics")
-    return {"instance": f"{tags.get('address', url[1])}{url[2] or ''}{path}"}
+    instance = {"instance": f"{tags.get('address', url[1])}{url[2] or ''}{path}"}
+    return instance | page_label("", url[4]) if url[4] else instance
 
 
 def _text(hidden: bytes) -> str:

@@ -1,6 +1,7 @@
 """Which server a series belongs to: the name that its labels give, and who holds that name."""
 
 import re
+import zlib
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,6 +10,8 @@ from loadsel.times import SECOND
 SERVER_LABELS = ("server_name", "gameserver", "k8s.pod.name")
 PROCESS_LABELS = ("instance", "service.instance.id")
 HOST_LABELS = ("host", "host.name", "hostname", "host_name")
+PAGE = "__page__"  # tells apart the pages of one address, as an exporter of many servers has
+_SERVICE = "service.name"
 _LOOPBACK = re.compile(r"(localhost|127(\.\d+){3}|0\.0\.0\.0|\[?::1\]?)(?=:\d|/|$)", re.IGNORECASE)
 _RANDOM_ID = re.compile(r"[\da-f]{8}-[\da-f]{4}-[47][\da-f]{3}-[\da-f]{4}-[\da-f]{12}", re.IGNORECASE)
 _AT_ONCE = 2 * SECOND  # no server moves to another address as quickly as this
@@ -31,16 +34,23 @@ def identify(
         return Identity(name)
     process = _first(labels, *PROCESS_LABELS)
     if process and not _RANDOM_ID.fullmatch(process):
-        return _located(process, labels, is_exclusive="url" in labels)
+        return _located(process, labels, is_exclusive="url" in labels or PAGE in labels)
     # A random id ends with its process, and the server does not.
-    name = _first(labels, *HOST_LABELS, "service.name") or process
-    return Identity(name, is_exclusive=bool(process)) if name else None
+    name = _first(labels, *HOST_LABELS, _SERVICE) or process
+    return Identity(name, is_exclusive=bool(process) or _SERVICE in labels) if name else None
 
 
 def reporter_of(name: str, labels: dict[str, str], process_labels: list[str]) -> str:
     """What tells one process from another. Telegraf's `host` is where it runs, and `url` what it asks."""
-    parts = (*(["host"] if "url" in labels else []), *process_labels)
+    process = process_labels if _first(labels, *PROCESS_LABELS) else [_SERVICE]
+    parts = (*(["host"] if "url" in labels else []), *process, PAGE)
     return "/".join(value for value in map(labels.get, parts) if value and value != name)
+
+
+def page_label(path: str, query: str) -> dict[str, str]:
+    """A query may hold a secret, so only a short checksum stands for it."""
+    checksum = f"~{zlib.crc32(query.encode()) >> 8:06x}" if query else ""
+    return {PAGE: path.strip("/") + checksum}
 
 
 def host_of(labels: dict[str, str]) -> str | None:
