@@ -123,10 +123,11 @@ async def test_a_small_push_is_stored_while_a_large_one_is_parsed(rig):
     ("path", "body", "said"),
     [
         ("/v1/samples", lambda: b'{"request": [' + b"1," * (1 << 20) + b"1]}", "unreadable"),
+        ("/v1/samples", lambda: b"[" + b"{}," * (3 << 20) + b"{}]", "3,000,000 rows"),
         ("/write", lambda: b"game,host=a " + b"v=1," * (1 << 20) + b"v=1", "shorter lines"),
     ],
 )
-async def test_one_endless_row_is_refused_unread(rig, path, body, said):
+async def test_a_body_that_cannot_be_cut_is_refused_unread(rig, path, body, said):
     response = await rig.client.post(path, data=io.BytesIO(body()), headers={"Content-Type": "text/plain"})
     assert said in await response.text()
 

@@ -81,6 +81,8 @@ def _parsed(body: bytes, company: int) -> pa.Table | list[dict[str, Any]]:
         return read_arrow_rows(body, company)
     if len(body) <= _SHORT:
         return list(_objects(body))
+    if len(body) > _MAX_OBJECTS and body.count(b"{") + body.count(b"[") > _MAX_OBJECTS:
+        raise TooLargeError(f"body: the limit is {_MAX_OBJECTS:,} rows; send it in parts")
     for probes in _PROBES:
         try:
             return _read_typed(body, _suggested_fields(body, probes))
@@ -88,8 +90,6 @@ def _parsed(body: bytes, company: int) -> pa.Table | list[dict[str, Any]]:
             raise
         except (ValueError, msgspec.DecodeError):
             continue
-    if body.count(b"{") + body.count(b"[") > _MAX_OBJECTS:
-        raise TooLargeError(f"body: the limit is {_MAX_OBJECTS:,} rows; send it in parts")
     return table_from_dicts(_objects(body))
 
 
