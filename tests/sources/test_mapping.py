@@ -333,3 +333,10 @@ def test_real_payloads(real_data):
 def test_bad_settings_are_named(settings, named):
     with pytest.raises(InputError, match=named):
         Source("scrape", **settings)
+
+
+def test_no_preset_drops_a_histogram_that_has_a_limit():
+    source = Source("scrape", preset=["ss14"], limit=["lag_mean=1"])
+    for n in (1, 2):
+        source.scrape(b"# TYPE lag histogram\nlag_sum %d\nlag_count %d" % (6 * n, 2 * n), tick(n), server="a")
+    assert source.latest("a") == {"lag_mean": 3}

@@ -124,6 +124,11 @@ async def test_an_outage_is_logged_once_and_filled_in(caplog):
     assert caplog.text.count("status 502") == 1
 
 
+def test_a_metric_that_only_a_limit_names_is_asked_for():
+    config = Config.checked({"limit": ["lag=5", "tick_p95=1", "cpu=1"], "query": ["cpu=rate(x[1m])"]})
+    assert selectors(config) == ['{__name__=~"players|lag|tick_p95|tick(_sum|_count|_bucket)?"}']
+
+
 def test_presets_become_selectors_and_a_query_replaces_its_rule():
     config = Config.checked({"preset": ["sladkoff"], "query": ["players=sum by (server) (online)"]})
     found = selectors(config)

@@ -19,12 +19,13 @@ from loadsel_adapters.pull.polling import SourceError, TooMuchError, fetch
 from loadsel_adapters.pull.range_results import histories_in
 from loadsel_adapters.pull.settings import PrometheusSettings, without_secrets
 from loadsel_adapters.relabel.mapper import COMPLETE, Mapped, Mapper, Mapping
-from loadsel_adapters.relabel.series import ANSWERED, History, Series, readings_of
+from loadsel_adapters.relabel.series import ANSWERED, History, Series, family_of, readings_of
 
 MAX_POINTS = 10_000  # for one series; Prometheus allows 11,000, and a query of the present asks for extra
 CHUNK_SAMPLES = 40_000  # parsed JSON takes some 200 bytes a sample, and the process keeps its peak
 TIMEOUT = 120
 _CLOCK_SLACK = 2 * SECOND
+_PARTS = "(_sum|_count|_bucket)?"  # of a histogram or summary
 
 log = logging.getLogger("loadsel")
 
@@ -130,10 +131,16 @@ class Prometheus:
 def selectors(settings: PrometheusSettings) -> list[str]:
     """PromQL for the metrics that rules and settings name, and that have no query of their own."""
     wanted: dict[str, list[str]] = {"": sorted(map(_regex, settings.named_metrics() - set(settings.queries)))}
+    provided = {*settings.queries, *(rule.name for rule in settings.every_rule)}
+    for metric in sorted(settings.limited_metrics() - settings.named_metrics() - provided):
+        if (family := family_of(metric)) == metric:
+            wanted[""].append(_regex(metric))
+        elif family not in provided:
+            wanted[""] += [_regex(metric), _regex(family) + _PARTS]
     for rule in settings.every_rule:
         if not rule.drop and rule.name not in settings.queries:
             where = "".join(f",{label}=~{json.dumps(_regex(value))}" for label, value in rule.where.items())
-            suffixes = "" if rule.kind else "(_sum|_count|_bucket)?"
+            suffixes = "" if rule.kind else _PARTS
             wanted.setdefault(where, []).append(_regex(rule.match) + suffixes)
     return [f"{{__name__=~{json.dumps('|'.join(names))}{where}}}" for where, names in wanted.items() if names]
 

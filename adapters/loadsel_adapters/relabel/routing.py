@@ -16,7 +16,7 @@ from loadsel.settings import DEFAULT_POOL
 from loadsel.telemetry.batch import CAPACITY, FACTS, Batch, make_batch, name_codes
 from loadsel_adapters.relabel.identity import PROCESS_LABELS, claim_of, filled, host_of, identify, reporter_of
 from loadsel_adapters.relabel.rules import MappingSettings, Rule
-from loadsel_adapters.relabel.series import ANSWERED, WHOLE, Series
+from loadsel_adapters.relabel.series import ANSWERED, WHOLE, Series, family_of
 
 SLOTS = "max_players"  # stands in for capacity where none is set
 NO_SERVER = "no label names its server; set server_label"
@@ -93,7 +93,8 @@ class Router:
     def __init__(self, settings: MappingSettings, keep_bookkeeping: bool = False) -> None:
         self._settings = settings
         self._named = {*settings.named_metrics(), CAPACITY, SLOTS}
-        self._limited = {metric for pool in settings.every_pool for metric in pool.limits}
+        self._limited = settings.limited_metrics()
+        self._kept = {*self._named, *self._limited, *map(family_of, self._limited)}
         self._rules = [(matcher([rule.match]), rule) for rule in settings.every_rule]
         self._is_bookkeeping = matcher(() if keep_bookkeeping else _BOOKKEEPING)
         self._is_proxy = proxy_matcher(settings)
@@ -163,7 +164,7 @@ class Router:
         series = Series(name, {}, is_counter, alias, part, is_guess)
         rules = [rule for matches, rule in self._rules if matches(name) or (alias and matches(alias))]
         last: _Meaning | str = self._meaning(series, _PLAIN)
-        if (self._named | self._limited).isdisjoint((name, alias)):
+        if self._kept.isdisjoint((name, alias)):
             if self._settings.preset:
                 last = "no rule of the presets matches it"
             elif self._is_bookkeeping(name):

@@ -80,3 +80,7 @@ class MappingSettings(Settings):
     def named_metrics(self) -> set[str]:
         """The metrics that the settings mention. They keep their names, and no preset drops them."""
         return {name for pool in self.every_pool for name in (pool.load, pool.queue, *self.counter) if name}
+
+    def limited_metrics(self) -> set[str]:
+        """The metrics that have limits. No preset drops them either."""
+        return {metric for pool in self.every_pool for metric in pool.limits}

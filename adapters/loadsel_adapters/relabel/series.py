@@ -1,6 +1,7 @@
 """What a parser hands to the mapping: series that are described once, and columns of their samples."""
 
 import math
+import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -79,6 +80,11 @@ def prometheus_series(name: str, labels: dict[str, str], types: dict[str, str]) 
 def histograms_among(names: Iterable[str]) -> dict[str, str]:
     """The types that names give away, for senders that declare none."""
     return {name.rpartition("_")[0]: "histogram" for name in names if name.endswith(("_sum", "_bucket"))}
+
+
+def family_of(metric: str) -> str:
+    """The histogram or summary that a name such as `tick_p95` would come from; any other name as it is."""
+    return re.sub(r"_(mean|p[\d.]+)$", "", metric)
 
 
 def _float(text: str) -> float:
