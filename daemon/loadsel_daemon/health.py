@@ -26,6 +26,9 @@ class Health(CollectorRegistry):
         self._dropped = self._counter(
             "source_dropped_samples", "Samples that the mapping left out.", "source", "reason"
         )
+        self._unmatched = Gauge(
+            "loadsel_settings_unmatched", "Labels and pools that no series has.", ["setting"], registry=self
+        )
         self.cycle_seconds = Summary("loadsel_cycle_seconds", "Time spent in cycles.", registry=self)
         for outcome in ("done", "failed", "timed_out"):
             self.refits.labels(outcome)
@@ -33,6 +36,11 @@ class Health(CollectorRegistry):
     def count_dropped(self, source: str, dropped: Mapping[str, int]) -> None:
         for reason, samples in dropped.items():
             self._dropped.labels(source, reason).inc(samples)
+
+    def count_unmatched(self, faults: list[str]) -> None:
+        """Each fault begins with its setting's name."""
+        for setting in ("pool_by", "events"):
+            self._unmatched.labels(setting).set(sum(fault.startswith(f"{setting}:") for fault in faults))
 
     def collect(self) -> Iterator[Metric]:
         yield from super().collect()

@@ -23,7 +23,7 @@ class PoolChanges:
         self._members: dict[str, set[str]] = {}  # of the pools with controls, with those that have moved
         self._first_move: dict[str, int] = {}
         self._first_heard: int | None = None
-        self._faults: list[str] = []  # settings that name what no source has sent
+        self.faults: list[str] = []  # settings that name what no source has sent
 
     def hand_controls_on(self, now: int) -> bool:
         """Give the controls of a pool whose servers have all moved to their new pools. Says if any were."""
@@ -56,9 +56,9 @@ class PoolChanges:
         self._first_heard = self._first_heard or now
         if now - self._first_heard >= self._advisor.settings.step:
             faults = pool_faults(pools, self._advisor.settings)  # their wording changes as pools come
-            for fault in faults if len(faults) > len(self._faults) else ():
+            for fault in faults if len(faults) > len(self.faults) else ():
                 log.warning("%s", printable(fault))
-            self._faults = faults
+            self.faults = faults
 
 
 def _handed_on(controls: Controls, pool: str, heirs: Counter[str]) -> Controls:

@@ -177,6 +177,7 @@ class Service:
         else:
             snapshot = self.advisor.cycle(now)
         self.pool_changes.check_settings(now)
+        self.health.count_unmatched(self.pool_changes.faults)
         return self.advisor.cycle(now) if self.pool_changes.hand_controls_on(now) else snapshot
 
     def _follow_clock(self, now: int) -> None:

@@ -85,3 +85,8 @@ async def test_the_daemon_reports_once_what_no_source_has_sent(rig, caplog):
         "pool_by: no series has 'regoin'",
         "events: there is no pool 'eu'",
     ]
+    assert 'loadsel_settings_unmatched{setting="events"} 1.0' in await rig.page()
+    assert 'loadsel_settings_unmatched{setting="pool_by"} 1.0' in await rig.page()
+    assert (await rig.client.post("/write", data="game,host=b,regoin=eu players=1")).status == 204
+    await rig.cycle_at(rig.now + MINUTE)
+    assert 'loadsel_settings_unmatched{setting="events"} 0.0' in await rig.page()
