@@ -9,6 +9,7 @@ from loadsel.advisor import Advisor
 from loadsel.balance.plan import Controls
 from loadsel.telemetry.validation import pool_faults
 from loadsel.wording import listed, printable
+from loadsel_daemon.state.members import Members
 
 PATIENCE = 3  # steps, for every server to have reported
 
@@ -18,9 +19,9 @@ log = logging.getLogger("loadsel")
 class PoolChanges:
     """Remembers the servers of each pool that has controls. Only the holder of the advisor may use it."""
 
-    def __init__(self, advisor: Advisor) -> None:
+    def __init__(self, advisor: Advisor, members: Members) -> None:
         self._advisor, self._patience = advisor, PATIENCE * advisor.settings.step
-        self._members: dict[str, set[str]] = {}  # of the pools with controls, with those that have moved
+        self.members = members  # of the pools with controls, with those that have moved
         self._first_move: dict[str, int] = {}
         self._first_heard: int | None = None
         self.faults: list[str] = []  # settings that name what no source has sent
@@ -32,13 +33,13 @@ class PoolChanges:
         controlled.update(filter(None, before.paused))
         controlled -= advisor.settings.pools.keys()  # these exist even when they are empty
         whereabouts = advisor.whereabouts() if controlled else {}
-        self._members = {
-            pool: self._members.get(pool, set()) & whereabouts.keys() for pool in sorted(controlled)
+        self.members = {
+            pool: self.members.get(pool, set()) & whereabouts.keys() for pool in sorted(controlled)
         }
         for server, (pool, _) in whereabouts.items():
-            self._members.get(pool, set()).add(server)
+            self.members.get(pool, set()).add(server)
         first_move, self._first_move = self._first_move, {}
-        for pool, members in self._members.items():
+        for pool, members in self.members.items():
             places = [whereabouts[server] for server in members]
             if heirs := Counter(other for other, _ in places if other != pool):
                 since = self._first_move[pool] = first_move.get(pool, now)

@@ -60,7 +60,7 @@ class Service:
         self.snapshot: Snapshot | None = None
         self.responses: ResponseCache | None = None
         self.refitting: asyncio.Task[None] | None = None
-        self.pool_changes = PoolChanges(self.advisor)
+        self.pool_changes = PoolChanges(self.advisor, store.members if store else {})
         self.decisions = store.decisions if store else DecisionLog(None)
         self._has_failed = False  # the last cycle
         self.is_simulated = False  # whether pages must say that the fleet is
@@ -210,6 +210,7 @@ class Service:
             with suppress(UnavailableError):
                 self.store.probe()
             self.store.save_learned(self.advisor)
+            self.store.save_members(self.pool_changes.members)
         pa.default_memory_pool().release_unused()
 
     async def _refit_if_due(self) -> None:

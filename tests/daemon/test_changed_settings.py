@@ -152,3 +152,14 @@ def test_an_import_says_what_is_older_than_the_retention(tmp_path):
     refused = loadsel("import", path, cwd=tmp_path)
     assert refused.returncode == 2 and "raise --retention" in refused.stderr
     assert loadsel("import", path, "--retention", "60d", cwd=tmp_path).stdout.startswith("Imported 1 sample ")
+
+
+async def test_controls_follow_their_servers_through_a_restart_amid_the_move(rig):
+    await rig.start(capacity=100)
+    await rig.push([row(rig.now, server, players=5) for server in "ab"])
+    await floor(rig, "default", 6)
+    for _ in range(2):
+        await rig.start(capacity=100, pool_by=["region"])
+        await rig.push([row(rig.now + SECOND, server, region="eu", players=5) for server in "ab"])
+    await rig.cycle_at(rig.now + MINUTE)
+    assert [(each.pool, each.servers) for each in rig.service.advisor.controls.floors] == [("eu", 6)]

@@ -21,6 +21,7 @@ from loadsel_daemon.state import other_steps
 from loadsel_daemon.state.archive import Archive, stored_step
 from loadsel_daemon.state.decisions import DecisionLog
 from loadsel_daemon.state.folder import Folder, log, replacing
+from loadsel_daemon.state.members import Members, read_members, write_members
 from loadsel_daemon.state.retention import record_retention, with_retention
 from loadsel_daemon.state.sample_log import SampleLog
 
@@ -42,6 +43,7 @@ class StateStore:
         try:
             self._log, self._settings = SampleLog(self.folder), with_retention(self.folder, settings)
             self.archive = self._open_archive()
+            self.members = read_members(self.folder)
             self.decisions = DecisionLog(self.folder)
         except BaseException as error:
             self.folder.close()
@@ -100,6 +102,12 @@ class StateStore:
             with self._writing("the model and controls"), replacing(self._learned) as file:
                 file.write(content.getvalue())
             self._learned_bytes = content.getvalue()
+
+    def save_members(self, members: Members) -> None:
+        with self._writing("the pools' servers"):
+            if members != self.members:
+                write_members(self.folder, members)
+        self.members = members
 
     def checkpoint_if_due(self, advisor: Advisor) -> None:
         usage, last = advisor.usage, self._checkpoint_step
