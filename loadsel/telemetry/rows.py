@@ -35,6 +35,7 @@ UTC_TIME = pa.timestamp("ms", "UTC")
 _FLOAT = pa.float64()
 _LAST_SECOND = 10**11  # the year 5138: anything larger is in a finer unit
 _END_OF_1970 = 365 * DAY  # where a time lands that was read in too fine a unit
+_BAD_CAST = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError)  # and not a lack of memory
 _TIME_ADVICE = "give Unix seconds, or RFC 3339 as in 2026-03-01T18:00:00Z"
 
 FLAT_ROWS = "a row is one flat object of names, numbers and text"
@@ -229,7 +230,7 @@ def row_times(column: pa.Array | pa.ChunkedArray, now: Ints | int | None = None)
         # Rounding is done in local time, in which an hour of each autumn comes twice.
         column = column.cast(pa.timestamp(column.type.unit, "UTC"))
         return np.asarray(pc.ceil_temporal(column, unit="millisecond").cast(UTC_TIME).cast(pa.int64()))
-    except pa.ArrowException:
+    except _BAD_CAST:
         raise InputError(f"{TIMESTAMP}: some values are not times; {_TIME_ADVICE}") from None
 
 
@@ -246,7 +247,7 @@ def _label(columns: Columns, name: str) -> pa.DictionaryArray | None:
         column = pc.if_else(pc.is_nan(column), None, column)
     try:
         text = as_type(_decoded(column), pa.string())
-    except pa.ArrowException:
+    except _BAD_CAST:
         raise InputError(f"{name}: give text, not {column.type}") from None
     names = as_names(text, len(text))
     if "" in names.dictionary.to_pylist():

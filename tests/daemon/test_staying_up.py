@@ -17,6 +17,7 @@ from urllib.parse import urlsplit
 
 import cramjam
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from loadsel.errors import InputError
@@ -130,6 +131,12 @@ async def test_a_small_push_is_stored_while_a_large_one_is_parsed(rig):
 async def test_a_body_that_cannot_be_cut_is_refused_unread(rig, path, body, said):
     response = await rig.client.post(path, data=io.BytesIO(body()), headers={"Content-Type": "text/plain"})
     assert said in await response.text()
+
+
+async def test_a_body_that_finds_no_memory_is_to_be_sent_again(rig, monkeypatch):
+    monkeypatch.setattr("loadsel_adapters.push.rows._joined", lambda *_: pa.allocate_buffer(1 << 60))
+    response = await rig.post([row(rig.now, players=1)])
+    assert (response.status, response.headers["Retry-After"]) == (503, "5")
 
 
 def test_influx_lines_are_never_cut_within_a_string(monkeypatch):

@@ -68,7 +68,7 @@ def read_tables(pushes: list[Push]) -> list[tuple[pa.Table, Ints]]:
             if len(rows := _parsed(push.body, len(pushes))):
                 alike[_shape(rows)].append((rows, number))
         return [_joined(*zip(*parts, strict=True)) for parts in alike.values()]
-    except InputError:
+    except (InputError, MemoryError):  # Arrow's is an ArrowException too, and no fault of the body
         raise
     except RecursionError:
         raise LimitError("nesting", f"body: this is nested too deeply; {FLAT_ROWS}") from None

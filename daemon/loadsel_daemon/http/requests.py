@@ -26,6 +26,11 @@ async def explain_refusals(request: web.Request, handler: Handler) -> web.Stream
         return _refuse(request, 413 if isinstance(error, TooLargeError) else 400, error.reason, error)
     except InputError as error:
         return _refuse(request, 400, "bad_input", error)
+    except MemoryError:
+        problem = UnavailableError(
+            "overload", "the daemon is out of memory; send this again, or less at a time"
+        )
+        return _refuse(request, problem.status, problem.reason, problem)
     finally:
         request.app[BUDGET].release(upload)
 
