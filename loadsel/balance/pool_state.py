@@ -11,7 +11,7 @@ from loadsel.arrays import Floats, Ints, Mask, carried_forward, grown
 from loadsel.settings import PoolSettings
 from loadsel.telemetry.baseline import Baseline
 from loadsel.telemetry.batch import STATE, STATES
-from loadsel.telemetry.demand import Cause, Estimate, without_handovers
+from loadsel.telemetry.demand import Cause, Estimate, occupancy, without_handovers
 from loadsel.telemetry.history import STALE_STEPS, History
 from loadsel.telemetry.metric_names import LOAD, QUEUE
 from loadsel.telemetry.series_index import NEVER
@@ -184,11 +184,10 @@ class PoolStates:
         on_time = own.sum(where=now - heard.last[live] <= DUE_AFTER * heard.interval[live])
         reported = float(without_handovers(own, ended, is_new))
         reported = float(np.fmin(reported, np.maximum(on_time, baseline.recent)))
-        seats = history.capacities(pool, live) * (state[live] != BOOTING)
-        seats = float(without_handovers(seats, ended, is_new)) if settings.hides_demand_when_full else np.nan
+        taken = float(occupancy(settings, own, history.capacities(pool, live), state[live]))
         then = carried_forward(history.demand(live[:, None], baseline.trusted + np.arange(-STALE_STEPS, 1)))
         is_whole = settings.series_are_matches and len(live) > 0
-        estimate = baseline.estimate(reported, seats, own, then[:, -1], is_whole)
+        estimate = baseline.estimate(reported, taken, own, then[:, -1], is_whole)
 
         # Silent servers are awaited while they account for missing load. Else they depart.
         step, is_awaited = history.settings.step, estimate.cause == Cause.SILENCE or not len(live)

@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loadsel.arrays import Floats, Mask
+from loadsel.arrays import Floats, Ints, Mask, lower_median
+from loadsel.settings import PoolSettings
+from loadsel.telemetry.batch import STATES
 from loadsel.times import DAY, MINUTE
 
 FULL = (0.998, 1.02)  # load as a share of the seats; beyond that, capacity is not turning anyone away
@@ -32,7 +34,7 @@ class Report(NamedTuple):
     """What a pool says of itself."""
 
     load: float
-    seats: float  # of the servers that were heard; NaN if unknown, or if a queue shows who waits
+    occupancy: float  # see `occupancy`
     silent: float  # the share of the last trusted total that was on servers now unheard
     arrived: float  # the load of the servers that are new since then
 
@@ -58,7 +60,7 @@ class Estimate(NamedTuple):
 
 def estimate(report: Report, expected: Expectation, max_hold: int) -> Estimate:
     load, recent = report.load, expected.recent
-    is_full = report.seats > 0 and FULL[0] <= load / report.seats <= FULL[1]
+    is_full = FULL[0] <= report.occupancy <= FULL[1]
     gap, silent = recent - load, report.silent * recent
     doubt = min(MAX_DOUBT, expected.usual_error * math.sqrt(expected.age / ERROR_AGE))
 
@@ -77,6 +79,24 @@ def estimate(report: Report, expected: Expectation, max_hold: int) -> Estimate:
     if expected.settled - load > drop / (2 if expected.is_held else 1) and expected.age <= max_hold:
         return Estimate(Cause.OUTAGE, load, max(recent, expected.settled), doubt)
     return Estimate(Cause.MEASURED, load, load)
+
+
+def occupancy(settings: PoolSettings, load: Floats, capacities: Floats, state: Floats | Ints) -> Floats:
+    """The share that is taken of the seats that a player could get. Servers lie along the first axis.
+
+    It is NaN if that is unknown, or if a full pool would hide nothing.
+    """
+    if not settings.hides_demand_when_full or not len(load):
+        return np.full(load.shape[1:], np.nan)
+    is_open = (load >= 0) & (state != STATES.index("booting"))
+    # A few servers that stay empty beside full ones take no logins. Many are a lull, or an outage.
+    if not settings.packs:
+        in_use = is_open & (load > 0) & (state != STATES.index("draining"))
+        is_open = np.where(2 * in_use.sum(axis=0) > is_open.sum(axis=0), in_use, is_open)
+    if (unknown := np.isnan(capacities)).any():
+        capacities = np.where(unknown, np.maximum(lower_median(capacities), load), capacities)
+    seats = capacities.sum(axis=0, where=is_open)
+    return np.asarray(load.sum(axis=0, where=is_open) / np.where(seats > 0, seats, np.nan))
 
 
 def without_handovers(load: Floats, ended: Mask, new: Mask, gained: Floats | float = 0) -> Floats:

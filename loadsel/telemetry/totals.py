@@ -6,8 +6,8 @@ import numpy as np
 
 from loadsel.arrays import Floats, Ints, Mask, carried_forward, lower_median, nan_to_zero, run_starts
 from loadsel.telemetry.baseline import Baseline, expected_load, window_steps
-from loadsel.telemetry.batch import CAPACITY, STATE, STATES
-from loadsel.telemetry.demand import FULL, NOTABLE_DROP, NOTABLE_SILENCE, Cause, without_handovers
+from loadsel.telemetry.batch import CAPACITY, STATE
+from loadsel.telemetry.demand import FULL, NOTABLE_DROP, NOTABLE_SILENCE, Cause, occupancy, without_handovers
 from loadsel.telemetry.downsample import Cells
 from loadsel.telemetry.history import STALE_STEPS, History
 from loadsel.telemetry.metric_names import HELD, INFERRED, LOAD, PHASE
@@ -96,13 +96,11 @@ class PoolTotals:
         gained = np.nansum(np.diff(load), axis=0, where=~ended).clip(0, now.sum(axis=0, where=stopped))
         return without_handovers(now, ended, is_new, gained)
 
-    def _seats(self, pool: int, members: Ints, steps: Ints, load: Floats) -> Floats:
+    def _occupancy(self, pool: int, members: Ints, steps: Ints, load: Floats) -> Floats:
         history, slots = self._history, members[:, None]
-        if not history.settings.pool(self._index.names[pool]).hides_demand_when_full or not len(members):
-            return np.full(len(steps), np.nan)
         capacities = history.capacities(pool, members, history.read(CAPACITY, slots, steps))
-        is_booting = history.read(STATE, slots, steps) == STATES.index("booting")
-        return np.asarray(capacities.sum(axis=0, where=~np.isnan(load) & ~is_booting))
+        settings = history.settings.pool(self._index.names[pool])
+        return occupancy(settings, load, capacities, history.read(STATE, slots, steps))
 
     def _infer(
         self,
@@ -119,9 +117,9 @@ class PoolTotals:
         for matrix in (HELD, INFERRED):  # zero, as NaN would not replace what is stored
             if len(outdated := steps[is_open & (history.read(matrix, slot, steps) > 0)]):
                 yield self._write(matrix, pool, outdated, np.zeros(len(outdated)))
-        seats = self._seats(pool, members, steps, load)
+        taken = self._occupancy(pool, members, steps, load)
         recent, settled = expected_load(history, pool, steps, steps - 1)
-        is_plain = (recent >= 0) & (total >= (1 - NOTABLE_DROP) * settled) & ~(total >= FULL[0] * seats)
+        is_plain = (recent >= 0) & (total >= (1 - NOTABLE_DROP) * settled) & ~(taken >= FULL[0])
         is_plain &= vanished <= NOTABLE_SILENCE * total
         is_whole = not len(members) or history.settings.pool(self._index.names[pool]).series_are_matches
         wary_until = 0  # after a hold, what was expected above no longer stands
@@ -131,7 +129,7 @@ class PoolTotals:
             step, heard = int(steps[at]), ~np.isnan(load[:, at])
             baseline = Baseline(history, pool, step)
             then = self._loads(pool, members[heard], baseline.trusted, baseline.trusted + 1)[0][:, 0]
-            found = baseline.estimate(float(total[at]), float(seats[at]), load[heard, at], then, is_whole)
+            found = baseline.estimate(float(total[at]), float(taken[at]), load[heard, at], then, is_whole)
             if found.cause == Cause.FULL:  # it is only known to be higher
                 yield self._write(INFERRED, pool, steps[[at]], total[[at]])
             elif found.cause != Cause.MEASURED:

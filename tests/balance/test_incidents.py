@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 
 from loadsel import backtest
+from tests.balance.driving import Game
 from tests.balance.fleet import BOOT, DEMAND, START, Fleet
 
 ALARMS = {"blind", "load_drop", "no_room"}
@@ -26,6 +27,29 @@ def test_demand_that_full_servers_hide_is_found_and_then_fitted(factor, boots):
     assert 0 < fleet.locked_out <= boots * BOOT
     assert max(fleet.sizes) <= 2.1 * factor * NEEDED
     assert fleet.sizes[-1] <= 1.3 * factor * NEEDED
+
+
+@pytest.mark.parametrize("state", ["ready", "draining"])
+def test_seats_that_nobody_can_take_do_not_hide_that_a_pool_is_full(state):
+    def with_a_closed_server(sent):
+        return [*sent[-1], sent[-1][0] | {"server": "closed", "players": 0, "state": state}]
+
+    fleet = Fleet().run(30, 2 * DEMAND, with_a_closed_server)
+    assert fleet.locked_out <= 2 * BOOT
+
+
+def test_one_full_server_does_not_hide_an_outage_of_the_rest():
+    game = Game()
+    before = game.play(20, a=100, b=80, c=80, d=80).desired
+    plan = game.play(20, a=100, b=0, c=0, d=0)
+    assert (plan.desired, plan.size.reason.rule) == (before, "outage")
+
+
+def test_a_server_of_unknown_capacity_does_not_hide_that_a_pool_is_full():
+    game = Game(capacity=None)
+    game.say("capacity", a=100, b=100)
+    size = game.play(8, a=100, b=100, c=100).size
+    assert (size.servers, size.reason.rule) == (6, "full")
 
 
 def test_a_full_pool_that_nobody_scales_does_not_ask_for_ever_more():
