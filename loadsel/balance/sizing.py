@@ -87,13 +87,12 @@ class Sizer:
         # A hold never follows the servers that run upwards: a rollout, or replacements, would feed on itself.
         held = count.servers if self.last is None else max(self.last, pool.incumbents)
         self._paused_at = (self._paused_at or held) if paused else None
+        sizes = [Size.of(held or 0, "blind")] if pool.blind else []
         if self._paused_at is not None:
-            sizes = [Size.of(self._paused_at, "paused")]
-        else:
-            needed = highest([self._needed(now, pool), *self._when_full(now, pool)])
-            sizes = [self._stabilised(now, pool, needed), self._limit_on_shrinking(now, settings)]
-        if pool.blind:
-            sizes.insert(0, Size.of(held or 0, "blind"))
+            sizes.append(Size.of(self._paused_at, "paused"))
+        else:  # a blind hold counts as a need, as the first servers to be heard again are not the whole pool
+            needed = highest([*sizes, self._needed(now, pool), *self._when_full(now, pool)])
+            sizes += [self._stabilised(now, pool, needed), self._limit_on_shrinking(now, settings)]
         if self.is_learning and count.servers is not None and not paused:
             sizes.append(Size.of(min(held or 0, count.servers), "learning"))
         size = bounded(settings, count, highest([*sizes, *lower_bounds(settings, count, pool.pinned, floor)]))

@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 
 from loadsel import backtest
+from loadsel.times import DAY
 from tests.balance.driving import Game
 from tests.balance.fleet import BOOT, DEMAND, START, Fleet
 
@@ -133,3 +134,12 @@ def test_servers_that_run_on_unheard_keep_their_place():
     fleet = Fleet().run(100, delivered=lambda sent: sent[-1][8:])
     assert (fleet.locked_out, "silent" in fleet.notes) == (0, True)
     assert NEEDED <= min(fleet.sizes) <= max(fleet.sizes) <= NEEDED + 2
+
+
+def test_the_first_servers_to_return_after_days_of_silence_do_not_shrink_the_pool():
+    game = Game(step="5m", horizon=["15m"])
+    before = game.play(90, **dict.fromkeys("abcdefgh", 80)).desired
+    for _ in range(3):
+        game.now += DAY
+        assert game.play().blind
+    assert game.play(2, a=80).desired >= before
