@@ -63,7 +63,7 @@ class Baseline:
         `is_whole` says that no part of the pool can be silent, as a match that stops reporting has ended.
         """
         silent = 0 if is_whole or not self._total > 0 else max(0, 1 - float(np.nansum(then)) / self._total)
-        report = Report(load, occupancy, silent, float(now[np.isnan(then)].sum()))
+        report = Report(load, len(now), occupancy, silent, float(now[np.isnan(then)].sum()))
         is_in_doubt = self._is_held or silent > 0 or load < (1 - NOTABLE_DROP) * self._settled
         # A small number is a head count, unless a server carries less still.
         carried = math.inf if self._settings.counts_sessions else 2 * (self._settings.capacity or math.inf)

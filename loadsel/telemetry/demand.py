@@ -34,6 +34,7 @@ class Report(NamedTuple):
     """What a pool says of itself."""
 
     load: float
+    servers: int  # that were heard
     occupancy: float  # see `occupancy`
     silent: float  # the share of the last trusted total that was on servers now unheard
     arrived: float  # the load of the servers that are new since then
@@ -69,8 +70,8 @@ def estimate(report: Report, expected: Expectation, max_hold: int) -> Estimate:
     if missing > NOTABLE_SILENCE * recent and gap > 0:
         if is_full:  # players cannot show up elsewhere, so the gap says nothing
             return Estimate(Cause.SILENCE, load + silent, load + silent, doubt)
-        longest = max(max_hold, MAX_BLIND_HOLD if 2 * report.silent > 1 else 0) if load else math.inf
-        if missing / 2 < gap < 2 * silent and expected.age <= longest:
+        longest = max(max_hold, MAX_BLIND_HOLD if 2 * report.silent > 1 else 0)
+        if missing / 2 < gap < 2 * silent and (expected.age <= longest or not report.servers):
             return Estimate(Cause.SILENCE, whole := load + min(gap, silent), whole, doubt)
     if is_full:
         return Estimate(Cause.FULL, load, load)

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from loadsel import backtest
-from loadsel.times import DAY
+from loadsel.times import DAY, MINUTE
 from tests.balance.driving import Game
 from tests.balance.fleet import BOOT, DEMAND, START, Fleet
 
@@ -143,3 +143,12 @@ def test_the_first_servers_to_return_after_days_of_silence_do_not_shrink_the_poo
         game.now += DAY
         assert game.play().blind
     assert game.play(2, a=80).desired >= before
+
+
+def test_an_empty_server_does_not_wait_for_the_silent_ones_for_ever():
+    game = Game(step="1h", horizon=["1h"])
+    for hour in range(60):
+        game.now += 59 * MINUTE
+        plan = game.play(idle=0, **dict.fromkeys("abcd" * (hour < 30), 80))
+        assert plan.blind or not 33 <= hour < 53
+    assert (plan.blind, plan.demand) == (False, 0)
