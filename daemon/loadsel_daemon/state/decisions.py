@@ -20,7 +20,7 @@ _SCHEMA = """
     PRAGMA synchronous = NORMAL;
     CREATE TABLE IF NOT EXISTS decisions (id TEXT UNIQUE, pool TEXT, is_size INT, time INT, body TEXT);
     CREATE INDEX IF NOT EXISTS by_time ON decisions (time);
-    CREATE INDEX IF NOT EXISTS by_pool ON decisions (pool, is_size, time);
+    CREATE INDEX IF NOT EXISTS by_pool ON decisions (pool, time);
 """
 
 Decision = dict[str, Any]
@@ -68,14 +68,12 @@ class DecisionLog:
 
     def between(self, pool: str | None, since: int, until: int) -> list[Decision]:
         """The latest decisions of that time, oldest first."""
-        query = """SELECT body FROM decisions WHERE time BETWEEN :since AND :until
-                   AND pool = ifnull(:pool, pool) ORDER BY time DESC, rowid DESC LIMIT :most"""
+        query = f"SELECT body FROM decisions WHERE {_within(pool)} ORDER BY time DESC, rowid DESC LIMIT :most"
         return self._read(query, pool=pool, since=since, until=until, most=MAX_ANSWER)[::-1]
 
     def sizes_at(self, pool: str | None, time: int) -> list[Decision]:
         """The size that each pool had then."""
-        query = """SELECT body, max(time) FROM decisions WHERE time BETWEEN :since AND :until AND is_size
-                   AND pool = ifnull(:pool, pool) GROUP BY pool"""
+        query = f"SELECT body, max(time) FROM decisions WHERE {_within(pool)} AND is_size GROUP BY pool"
         return self._read(query, pool=pool, since=time - 2 * RESTATE_AFTER, until=time)
 
     def _changed_sizes(self, snapshot: Snapshot) -> Iterator[tuple[str, Size]]:
@@ -100,6 +98,11 @@ class DecisionLog:
         with self._lock:
             rows = self._database.execute(query, values).fetchall() if self._has_table else []
         return [json.loads(row[0]) for row in rows]
+
+
+def _within(pool: str | None) -> str:
+    """A condition that an index can serve, since the log cannot be written while it is read."""
+    return "time BETWEEN :since AND :until" + ("" if pool is None else " AND pool = :pool")
 
 
 def _check(database: sqlite3.Connection) -> None:
