@@ -1,5 +1,6 @@
 """What is known of each pool at the moment of planning."""
 
+import math
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -19,7 +20,7 @@ from loadsel.times import SECOND
 
 SILENT_AFTER = 2.5  # report intervals: two missed, and some slack
 OVERDUE_AFTER = 1.5  # one missed
-DUE_AFTER = 1.1
+DUE_AFTER = 0.99  # before the pool's newest report
 MIN_INTERVAL = 10 * SECOND  # so that a fast reporter's hiccup is not silence
 READY, BOOTING, DRAINING, PINNED = map(STATES.index, ("ready", "booting", "draining", "pinned"))
 
@@ -49,6 +50,7 @@ class PoolState:
     count: Count = field(default=Count(0, None))
     estimate: Estimate = field(default=Estimate(Cause.MEASURED, 0, 0))
     reported: float | None = None  # the load that is heard of
+    expected: float = math.nan  # its load, as the last hour and its usual day suggest
     blind: bool = False
     # The servers that were up before a silence began, or before advice could have changed a new pool.
     incumbents: int = 0
@@ -181,7 +183,8 @@ class PoolStates:
         is_new = heard.first[live] > heard.last[live].min(where=ended, initial=now)
         own = np.sign(load[live]) if settings.series_are_matches else load[live]
         # One whose report is due may have stopped, and its players be counted on the others already.
-        on_time = own.sum(where=now - heard.last[live] <= DUE_AFTER * heard.interval[live])
+        behind = heard.last[live].max(initial=NEVER) - heard.last[live]
+        on_time = own.sum(where=behind < DUE_AFTER * heard.interval[live])
         reported = float(without_handovers(own, ended, is_new))
         reported = float(np.fmin(reported, np.maximum(on_time, baseline.recent)))
         taken = float(occupancy(settings, own, history.capacities(pool, live), state[live]))
@@ -213,6 +216,7 @@ class PoolStates:
             count=count,
             estimate=estimate,
             reported=reported if len(live) else None,
+            expected=baseline.settled,
             blind=not len(live) or 2 * reported < estimate.load,
             incumbents=incumbents,
             interval=float(np.median(heard.interval[slots])),

@@ -138,6 +138,8 @@ def dropped_servers(history: History, step: int, pools: list[PoolState]) -> dict
     recent = np.column_stack([history.demand(slots[:, None], steps), load])
     # The step in between may be partly before the fall, and one high step may have been a blip.
     before, after = np.minimum(recent[:, :-3], recent[:, 1:-2]), np.maximum(recent[:, 3:], load[:, None])
+    expected = np.repeat([pool.expected for pool in pools], [len(pool.slots) for pool in pools])
+    before = np.where(expected[:, None] < DROP_TO * before, 0, before)  # its pool usually empties now
     fell = (after < DROP_TO * before) & (before - after > DROP_CHANCE * np.sqrt(before))
     levels = before.max(axis=1, where=fell, initial=0)
     return dict(zip(slots[levels > 0].tolist(), levels[levels > 0].tolist(), strict=True))

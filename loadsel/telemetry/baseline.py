@@ -11,13 +11,14 @@ import numpy as np
 from loadsel.arrays import Floats, Ints, lower_median, nan_to_zero
 from loadsel.telemetry.demand import NOTABLE_DROP, Estimate, Expectation, Report, estimate
 from loadsel.telemetry.history import History
-from loadsel.telemetry.metric_names import HELD, LOAD
-from loadsel.times import DAY, HOUR, SECOND, WEEK
+from loadsel.telemetry.metric_names import HELD, INFERRED, LOAD
+from loadsel.times import DAY, HOUR, SECOND, WEEK, step_of
 
 DAYS = np.arange(1, 8)[:, None, None]
 MIN_WINDOW, MAX_WINDOW = 3, 60  # steps, in the hour that sets the level
 MAX_SEARCH = 6000  # steps, for the last total
-MAX_DAILY_CHANGE = 3
+MAX_DAILY_RISE = 3
+NEAR_ZERO = 0.05  # of the peak; it is added to both sides of a ratio, as small loads say little
 ERROR_POINTS, ERROR_QUANTILE = 168, 0.9
 CHANCE = 4  # standard deviations of a head count
 
@@ -31,12 +32,22 @@ def expected_load(history: History, pool: int, steps: Ints, trusted: Ints) -> tu
     slot, window = np.array(pool), trusted - np.arange(window_steps(history.settings.step))[:, None]
     is_older = np.logical_or.accumulate(history.read(HELD, slot, window) > 0)  # than the last incident
     totals = np.where(is_older, np.nan, history.read(LOAD, slot, window))
-    usual = history.estimated(slot, history.clock.days_before(np.vstack([steps, window]), DAYS))
-    usual += 0.05 * np.fmax.reduce(usual, axis=1, keepdims=True) + 1e-30  # near zero, ratios say little
+    usual = _usual_days(history, slot, np.vstack([steps, window]))
+    usual += NEAR_ZERO * np.fmax.reduce(usual, axis=1, keepdims=True) + 1e-30
     # No change counts as one more day, so that a single odd day cannot raise what is expected.
     change = lower_median(np.vstack([usual[:, :1] / usual[:, 1:], np.ones((1, *window.shape))]))
-    guesses = totals * np.clip(change, 1 / MAX_DAILY_CHANGE, MAX_DAILY_CHANGE)
+    guesses = totals * np.clip(change * (1 + NEAR_ZERO) - NEAR_ZERO, 0, MAX_DAILY_RISE)
     return guesses[0], lower_median(guesses)
+
+
+def _usual_days(history: History, slot: Ints, steps: Ints) -> Floats:
+    """Demand at these times on earlier days. A dip that was held is filled only if players soon came back."""
+    earlier = history.clock.days_before(steps, DAYS)
+    usual = history.demand(slot, earlier)
+    if (is_held := (inferred := history.read(INFERRED, slot, earlier)) > usual).any():
+        later = history.demand(slot, earlier[is_held] + step_of(HOUR, history.settings.step))
+        usual[is_held] = np.fmax(usual[is_held], np.minimum(inferred[is_held], later))
+    return usual
 
 
 class Baseline:
@@ -51,7 +62,7 @@ class Baseline:
         held = float(nan_to_zero(history.read(HELD, slot, last))) * SECOND
         self.trusted = int(last) - round(held / length)  # the last step whose demand was not held
         self._total = float(history.read(LOAD, slot, np.array(self.trusted)))
-        self.recent, self._settled = (
+        self.recent, self.settled = (
             float(load[0])
             for load in expected_load(history, pool, np.array([step]), np.array([self.trusted]))
         )
@@ -64,16 +75,16 @@ class Baseline:
         """
         silent = 0 if is_whole or not self._total > 0 else max(0, 1 - float(np.nansum(then)) / self._total)
         report = Report(load, len(now), occupancy, silent, float(now[np.isnan(then)].sum()))
-        is_in_doubt = self._is_held or silent > 0 or load < (1 - NOTABLE_DROP) * self._settled
+        is_in_doubt = self._is_held or silent > 0 or load < (1 - NOTABLE_DROP) * self.settled
         # A small number is a head count, unless a server carries less still.
         carried = math.inf if self._settings.counts_sessions else 2 * (self._settings.capacity or math.inf)
         expected = Expectation(
             recent=self.recent,
-            settled=self._settled,
+            settled=self.settled,
             age=(self._step - self.trusted) * self._history.settings.step,
             is_held=self._is_held,
             usual_error=self._usual_error if is_in_doubt else 0,
-            least_drop=min(CHANCE * self._settled**0.5, carried),
+            least_drop=min(CHANCE * self.settled**0.5, carried),
         )
         return estimate(report, expected, self._settings.max_hold)
 

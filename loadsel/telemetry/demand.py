@@ -19,7 +19,7 @@ FULL = (0.998, 1.02)  # load as a share of the seats; beyond that, capacity is n
 NOTABLE_SILENCE = 0.02  # as a share of the pool's load
 NOTABLE_DROP = 0.2
 DROP_ERRORS = 2.5  # a drop is also this many times the expectation's usual error
-MAX_BLIND_HOLD = DAY
+MIN_SILENCE, MAX_SILENCE = 15 * MINUTE, DAY
 ERROR_AGE, MAX_DOUBT = 30 * MINUTE, 0.25  # the usual error is that of an expectation this old
 
 
@@ -70,9 +70,9 @@ def estimate(report: Report, expected: Expectation, max_hold: int) -> Estimate:
     if missing > NOTABLE_SILENCE * recent and gap > 0:
         if is_full:  # players cannot show up elsewhere, so the gap says nothing
             return Estimate(Cause.SILENCE, load + silent, load + silent, doubt)
-        longest = max(max_hold, MAX_BLIND_HOLD if 2 * report.silent > 1 else 0)
-        if missing / 2 < gap < 2 * silent and (expected.age <= longest or not report.servers):
-            return Estimate(Cause.SILENCE, whole := load + min(gap, silent), whole, doubt)
+        if missing / 2 < gap < 2 * silent and expected.age <= _patience(report, expected, max_hold):
+            whole = load + min(gap, silent)
+            return Estimate(Cause.SILENCE, whole, whole, doubt * min(1, 4 * report.silent))
     if is_full:
         return Estimate(Cause.FULL, load, load)
 
@@ -80,6 +80,17 @@ def estimate(report: Report, expected: Expectation, max_hold: int) -> Estimate:
     if expected.settled - load > drop / (2 if expected.is_held else 1) and expected.age <= max_hold:
         return Estimate(Cause.OUTAGE, load, max(recent, expected.settled), doubt)
     return Estimate(Cause.MEASURED, load, load)
+
+
+def _patience(report: Report, expected: Expectation, max_hold: int) -> float:
+    """How long silent servers are awaited."""
+    if not report.servers:
+        return math.inf
+    if expected.recent < expected.least_drop:  # so few players may all have left
+        return MIN_SILENCE
+    # While the servers that are heard have no seats for the gap, the silent ones may well be running.
+    is_needed = 2 * report.silent > 1 or report.occupancy * expected.recent > report.load
+    return max(max_hold, MAX_SILENCE) if is_needed else max_hold
 
 
 def occupancy(settings: PoolSettings, load: Floats, capacities: Floats, state: Floats | Ints) -> Floats:

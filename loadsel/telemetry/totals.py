@@ -92,7 +92,7 @@ class PoolTotals:
         is_new, now = born == steps, nan_to_zero(load[:, 1:]).astype(np.float64)
         ended = ~is_new & ~(is_fresh & (phase > usual - 0.01))
         # Only a regular sender is so surely gone that the others' gains are taken for its players.
-        stopped = (usual - phase > _JITTER) & ~(np.abs(usual - earlier) > _JITTER)
+        stopped = (usual - phase > _JITTER) & ((born >= steps - 2) | ~(np.abs(usual - earlier) > _JITTER))
         gained = np.nansum(np.diff(load), axis=0, where=~ended).clip(0, now.sum(axis=0, where=stopped))
         return without_handovers(now, ended, is_new, gained)
 

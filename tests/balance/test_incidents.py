@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from loadsel import backtest
+from loadsel import Advisor, backtest
 from loadsel.times import DAY, MINUTE
 from tests.balance.driving import Game
 from tests.balance.fleet import BOOT, DEMAND, START, Fleet
@@ -131,7 +131,7 @@ def test_slow_deliveries_are_not_silence(delivered):
 
 
 def test_servers_that_run_on_unheard_keep_their_place():
-    fleet = Fleet().run(100, delivered=lambda sent: sent[-1][8:])
+    fleet = Fleet(max_hold="30m").run(100, delivered=lambda sent: sent[-1][8:])
     assert (fleet.locked_out, "silent" in fleet.notes) == (0, True)
     assert NEEDED <= min(fleet.sizes) <= max(fleet.sizes) <= NEEDED + 2
 
@@ -152,3 +152,19 @@ def test_an_empty_server_does_not_wait_for_the_silent_ones_for_ever():
         plan = game.play(idle=0, **dict.fromkeys("abcd" * (hour < 30), 80))
         assert plan.blind or not 33 <= hour < 53
     assert (plan.blind, plan.demand) == (False, 0)
+
+
+@pytest.mark.parametrize(("closed", "is_held"), [(480, False), (30, True)], ids=["closure", "restart"])
+def test_a_daily_dip_is_held_only_if_players_usually_come_straight_back(closed, is_held):
+    advisor = Advisor(capacity=100, totals=True)
+    advisor.refit_job = lambda: None
+    players = {
+        minute: 1850 * (not 600 < minute % 1440 <= 600 + closed) for minute in range(0, 4 * 1440 + 620, 5)
+    }
+    advisor.observe(
+        [
+            {"timestamp": START + timedelta(minutes=at), "server": "all", "players": n}
+            for at, n in players.items()
+        ]
+    )
+    assert advisor.advise().plans[0].has_drop == is_held

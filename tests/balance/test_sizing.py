@@ -60,10 +60,16 @@ def test_blindness_suspends_departures():
 
 def test_one_lost_server_departs_without_blinding_the_pool():
     game = Game(max_hold="10m")
-    game.play(5, a=90, b=90, c=10)
-    assert game.play(5, a=90, b=90).servers == ["a", "b", "c"]
-    assert game.play(10, a=90, b=90).servers == ["a", "b"]
+    game.play(5, a=60, b=60, c=50)
+    assert game.play(5, a=60, b=60).servers == ["a", "b", "c"]
+    assert game.play(10, a=60, b=60).servers == ["a", "b"]
     assert not any(plan.blind for plan in game.plans)
+
+
+def test_stopping_the_server_of_the_last_few_players_does_not_blind_the_pool():
+    game = Game()
+    game.play(20, a=3, b=0)
+    assert not game.play(20, b=0).blind
 
 
 def test_a_crash_is_not_taken_for_falling_demand():
