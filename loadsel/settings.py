@@ -93,6 +93,7 @@ class PoolSettings(Section):
     )
     capacity: float | None = Field(None, gt=0, description="The load that one server can carry.")
     boot: Duration = Field(5 * MINUTE, description="How long a new server takes to be ready.")
+    price: float | None = Field(None, gt=0, description="What one server costs for an hour, in any currency.")
     shortage: float = Field(0.001, gt=0, lt=1, description="The share of demand that may go unserved.")
     limit: tuple[str, ...] = Field(
         (), description="Warn before a metric reaches a value, as in tick_ms=50 or tps<18."
