@@ -10,9 +10,9 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
 from loadsel.arrays import Floats, Ints
+from loadsel.compiled import compiled
 from loadsel.errors import InputError
 from loadsel.selection._base import COUNT, SEED, Constraints
-from loadsel.selection._compiled import compiled
 
 CHECK_EVERY, STEADY_CHECKS = 10, 40
 FLOOR = np.float32(1e-12)  # keeps products clear of zero and of slow subnormal numbers

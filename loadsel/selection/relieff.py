@@ -8,9 +8,9 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval
 
 from loadsel.arrays import Array, Floats, Ints, Mask
+from loadsel.compiled import compiled
 from loadsel.selection._arrays import best_first
 from loadsel.selection._base import COUNT, SEED, SIZE, TASK, Constraints, Selector, or_half
-from loadsel.selection._compiled import compiled
 
 MAX_DISTANCES = 2**22  # held at once
 

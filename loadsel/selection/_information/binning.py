@@ -3,7 +3,7 @@
 import numpy as np
 
 from loadsel.arrays import Floats, Ints
-from loadsel.selection._compiled import compiled
+from loadsel.compiled import compiled
 from loadsel.selection._information.entropy import count_logs
 
 MAX_LEVELS = 16

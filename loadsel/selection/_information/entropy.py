@@ -10,7 +10,7 @@ import numpy as np
 from numba.extending import intrinsic
 
 from loadsel.arrays import Floats, Ints
-from loadsel.selection._compiled import compiled
+from loadsel.compiled import compiled
 
 BLOCK = 256  # features at a time, so that their counts stay in the cache
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from loadsel.arrays import Floats, Ints
-from loadsel.selection._compiled import compiled
+from loadsel.compiled import compiled
 
 MAX_STEPS = 10_000_000
 REBUILD_BELOW = 1 / 16  # of the Gram matrix's trace, before cancellation costs digits
