@@ -21,6 +21,8 @@ COLUMNS = {
     "forecasts": {"server": TEXT} | _FORECAST,
     "pool_forecasts": _FORECAST,
     "capacity": {"pool": TEXT, "timestamp": UTC_TIME, "desired": WHOLE, "current": WHOLE, "capacity": REAL},
+    "pools": {"pool": TEXT, "timestamp": UTC_TIME, "demand": REAL, "capacity": REAL}
+    | dict.fromkeys(("servers", "draining"), WHOLE),
     "features": {"timestamp": UTC_TIME, "feature": TEXT, "metric": TEXT, "rank": WHOLE},
     "actions": dict.fromkeys(("id", "pool", "kind", "server", "destination"), TEXT)
     | {"amount": WHOLE, "timestamp": UTC_TIME, "deadline": UTC_TIME, "expires": UTC_TIME, "reason": TEXT}

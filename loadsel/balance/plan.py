@@ -81,6 +81,7 @@ class PoolPlan:
     paused: bool
     size: Size | None = None  # None for a pool that is not sized
     current: int | None = None  # booting servers included, draining ones not; None if unknown
+    draining: int = 0
     load: float | None = None  # the latest total that is reported; for a session pool, its allocated servers
     demand: float | None = None  # the estimate, which is higher in silence and in an outage
     capacity: float | None = None  # of a typical server

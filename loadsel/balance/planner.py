@@ -122,6 +122,7 @@ class Planner:
         paused = self.controls.pauses(pool.name)
         plan = PoolPlan(pool.name, pool.blind, paused, current=pool.count.servers, capacity=pool.capacity)
         plan = replace(plan, load=pool.reported, demand=pool.estimate.demand, notes=list(_demand_notes(pool)))
+        plan = replace(plan, draining=int((pool.state == DRAINING).sum()))
         if paused:
             plan.notes.append(Note("paused", "The operator has paused the advice."))
         if not pool.capacity:

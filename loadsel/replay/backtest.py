@@ -5,30 +5,20 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from loadsel.errors import InputError
 from loadsel.replay.driver import replay
 from loadsel.replay.recorder import Replay
 from loadsel.replay.scores import Alerts, Score, score, score_alerts
 from loadsel.replay.traces import with_step_for
 from loadsel.settings import Settings
-from loadsel.simulation.balancing import Balancing, compare_balancing
-from loadsel.simulation.players import demand_of
-from loadsel.simulation.scaling import Scaling, compare_scaling
+from loadsel.simulation.loop import run_fleet
+from loadsel.simulation.pools import sized_pools
+from loadsel.simulation.scenario import Scenario, Simulation
+from loadsel.simulation.worlds import demand_of
 from loadsel.telemetry.batch import Batch
 from loadsel.telemetry.rows import Rows, as_batch
 from loadsel.telemetry.validation import check_metrics, check_pools
 
 Stages = Callable[[str], Callable[[float], None]]  # from a stage's name, what hears the share that is done
-FOLLOWED = 0.8
-
-
-@dataclass(frozen=True)
-class Simulation:
-    """In each list, loadsel comes first. A list is empty if no pool gets that kind of advice."""
-
-    followed: float  # the share of advice that is carried out
-    scaling: list[Scaling]
-    balancing: list[Balancing]
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,15 +45,12 @@ class Backtest(Replay):
 class Run:
     trace: Batch
     settings: Settings
-    followed: float | None  # the share of advice that a simulated fleet follows, if there is to be one
-
-    def __post_init__(self) -> None:
-        if not 0 <= (self.followed or 0) <= 1:
-            raise InputError(f"followed: give a share from 0 to 1, not {self.followed:g}")
+    scenario: Scenario | None  # if there is to be a simulation
 
 
-def backtest(rows: Rows, *, simulate: bool = False, followed: float = FOLLOWED, **values: Any) -> Backtest:
+def backtest(rows: Rows, *, simulate: bool = False, **values: Any) -> Backtest:
     """What `loadsel replay` does, for trace rows in any form that `Advisor.observe` takes."""
+    scenario = Scenario.checked({name: values.pop(name) for name in Scenario.model_fields if name in values})
     settings = Settings.checked(values)
     trace = as_batch(rows, settings)
     check_metrics(trace["metric"].unique().to_pylist(), settings)
@@ -71,14 +58,14 @@ def backtest(rows: Rows, *, simulate: bool = False, followed: float = FOLLOWED, 
     settings, notes = with_step_for(trace, settings)
     for note in notes:
         logging.getLogger("loadsel").warning("%s", note)
-    return carry_out(Run(trace, settings, followed if simulate else None))
+    return carry_out(Run(trace, settings, scenario if simulate else None))
 
 
 def carry_out(run: Run, stage: Stages = lambda _: lambda _: None) -> Backtest:
     result = replay(run.trace, run.settings, stage("Replaying"))
-    if run.followed is None:
+    if run.scenario is None:
         return scored(result, run.settings)
-    return scored(result, run.settings, simulated(result, run.settings, run.followed, stage("Simulating")))
+    return scored(result, run.settings, simulated(result, run.settings, run.scenario, stage))
 
 
 def scored(result: Replay, settings: Settings, simulation: Simulation | None = None) -> Backtest:
@@ -86,9 +73,6 @@ def scored(result: Replay, settings: Settings, simulation: Simulation | None = N
     return Backtest(**vars(result), settings=settings, scores=scores, alerts=alerts, simulation=simulation)
 
 
-def simulated(
-    result: Replay, settings: Settings, followed: float, progress: Callable[[float], None] = lambda _: None
-) -> Simulation:
-    demand = demand_of(result, settings)
-    balancing = compare_balancing(demand, settings, followed, progress) if demand else []
-    return Simulation(followed, compare_scaling(result, settings, followed), balancing)
+def simulated(result: Replay, settings: Settings, scenario: Scenario, stage: Stages = lambda _: lambda _: None) -> Simulation:
+    pools = list(sized_pools(result, settings, scenario.followed))
+    return run_fleet(pools, demand_of(result, settings), settings, scenario, stage)

@@ -24,6 +24,7 @@ class Replay:
     forecasts: pa.Table
     pool_forecasts: pa.Table
     capacity: pa.Table
+    pools: pa.Table  # each pool's demand and servers, as the trace has them
     features: pa.Table
     actions: pa.Table  # each once, as it was issued
     warnings: pa.Table
@@ -66,6 +67,10 @@ class Recorder:
         rows = self._rows
         if plan.desired is not None:
             rows["capacity"].append((plan.pool, now, plan.desired, plan.current, plan.capacity))
+        # In an outage the plan provides for players who are not there. Those on silent servers are.
+        is_outage = any(note.code == "load_drop" and not note.server for note in plan.notes)
+        demand = plan.load if is_outage or plan.load is None else plan.demand
+        rows["pools"].append((plan.pool, now, demand, plan.capacity, plan.current, plan.draining))
         rows["actions"] += [tuple(action) for action in plan.actions if action.issued == now]
         rows["warnings"] += [
             (plan.pool, w.server, w.metric, now, w.within // SECOND, w.zone) for w in plan.warnings

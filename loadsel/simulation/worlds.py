@@ -1,4 +1,4 @@
-"""Simulated players, whose logins and stays add up to a trace's load when nobody steers them."""
+"""The players of persistent pools, whose logins and stays add up to a trace's load if nobody steers them."""
 
 import heapq
 from collections import defaultdict
@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from loadsel.arrays import Floats, Ints, Mask, carried_forward, run_starts
 from loadsel.replay.recorder import Replay
-from loadsel.settings import Settings
+from loadsel.settings import PoolSettings, Settings
 from loadsel.tables import at_shortest_horizon, times_of
 from loadsel.telemetry.history import STALE_STEPS
 
@@ -28,6 +28,7 @@ class Demand:
     servers: list[str]  # the first in each seat
     pools: list[str]  # of each server
     limit: Floats
+    staying: Floats  # the share of players who are still there a step later
     load: Floats  # by time and server; NaN while a server is down
     arrivals: dict[int, dict[int, str]] = field(default_factory=dict)  # servers, by first time and seat
 
@@ -52,7 +53,7 @@ def ratio(part: Floats, whole: Floats) -> Floats:
 
 
 def demand_of(result: Replay, settings: Settings) -> Demand | None:
-    """The recorded load of the servers whose logins or players may be steered, if there are any."""
+    """The recorded load of the worlds whose logins or players may be steered, if there are any."""
     rows = at_shortest_horizon(result.forecasts)
     origins = times_of(rows, "origin")
     lives = pa.table({"server": rows["server"], "pool": rows["pool"], "time": origins})
@@ -62,7 +63,7 @@ def demand_of(result: Replay, settings: Settings) -> Demand | None:
     members = [
         Life(pool, server, result.limits[server], first, last)
         for server, pool, first, last in zip(*lives.to_pydict().values(), strict=True)
-        if server in result.limits and (settings.pool(pool).steers_logins or settings.pool(pool).moves)
+        if server in result.limits and _is_steered(settings.pool(pool))
     ]
     if not members:
         return None
@@ -78,13 +79,18 @@ def demand_of(result: Replay, settings: Settings) -> Demand | None:
     load[(origins[held] - start) // settings.step, seat_of[member[held]]] = np.asarray(rows["load"])[held]
 
     pools, servers, limits, *_ = zip(*(seat[0] for seat in seats), strict=True)
-    demand = Demand(times, list(servers), list(pools), np.array(limits), load)
+    staying = np.exp([-settings.step / settings.pool(pool).session for pool in pools])
+    demand = Demand(times, list(servers), list(pools), np.array(limits), staying, load)
     pool_heard = demand.over_pool(~np.isnan(load), np.logical_or)
     for life, seat in zip(members, seat_of.tolist(), strict=True):
         span = slice((life.first - start) // settings.step, (life.last - start) // settings.step + 1)
         _bridge_gaps(load[span, seat], pool_heard[span, seat])
         demand.arrivals.setdefault(life.first, {})[seat] = life.server
     return demand
+
+
+def _is_steered(pool: PoolSettings) -> bool:
+    return not pool.is_sized and (pool.steers_logins or pool.moves)
 
 
 def _bridge_gaps(load: Floats, pool_heard: Mask) -> None:
@@ -102,8 +108,8 @@ class Players:
     long as they would have at home, so every copy always holds the trace's total.
     """
 
-    def __init__(self, demand: Demand, staying: Floats, followed: float, copies: int) -> None:
-        self._demand, self._staying, self._followed = demand, staying, followed
+    def __init__(self, demand: Demand, followed: float, copies: int) -> None:
+        self.demand, self.followed = demand, followed
         self._wanted = np.nan_to_num(demand.load[0])
         self._natives = np.tile(self._wanted, (copies, 1))
         self._guests = np.zeros_like(self._natives)
@@ -115,19 +121,19 @@ class Players:
         return np.asarray(self._natives + self._guests)
 
     def move(self, out: Floats, into: Floats) -> None:
-        kept = 1 - ratio(self._followed * out, self.load)
-        self._natives, self._guests = self._natives * kept, self._guests * kept + self._followed * into
-        self.moved += self._followed * out.sum(axis=1)
+        kept = 1 - ratio(self.followed * out, self.load)
+        self._natives, self._guests = self._natives * kept, self._guests * kept + self.followed * into
+        self.moved += self.followed * out.sum(axis=1)
 
     def advance(self, index: int, weights: Floats) -> None:
         """Play one step. Where a pool's weights are all zero, everyone picks their own server."""
-        demand, before = self._demand, self._wanted
+        demand, before = self.demand, self._wanted
         self.up, self._wanted = ~np.isnan(demand.load[index]), np.nan_to_num(demand.load[index])
-        stay = np.minimum(self._staying, ratio(self._wanted, before))
+        stay = np.minimum(demand.staying, ratio(self._wanted, before))
         logins = self._wanted - stay * before
         guests = demand.shares(self._guests) * demand.over_pool(np.maximum(before - self._natives, 0) * stay)
         weights = demand.shares(weights * self.up)
-        steered = self._followed * (demand.over_pool(weights) > 0)
+        steered = self.followed * (demand.over_pool(weights) > 0)
         evicted = demand.over_pool(guests * ~self.up) * demand.shares(demand.limit * self.up)
         self._natives = self._natives * stay + (1 - steered) * logins
         self._guests = guests * self.up + evicted + steered * demand.over_pool(logins) * weights
