@@ -135,16 +135,18 @@ class Advisor:
 
     def steps(self, last: int) -> Iterator[Step]:
         """Close the steps up to `last`, a period at most, and advise at the end of each."""
-        index, pools = self._history.index, self.settings.every_pool
+        index, pools, step = self._history.index, self.settings.every_pool, self.settings.step
         is_set = self.settings.capacities or any(p.capacity or p.limits or p.counts_sessions for p in pools)
         names, pool_of = index.names.copy(), index.pool_of.copy()
         for forecasts in self._advance(last, sparingly=False):
             now = forecasts.servers.origin
             # With nothing to plan, once a period is enough to keep the latest readings current.
-            if is_set or CAPACITY in self._history or now == last * self.settings.step:
-                yield Step(now, names, pool_of, forecasts, self._plan(now, forecasts), self._planner.limited)
+            if is_set or CAPACITY in self._history or now == last * step:
+                plans, limited = self._plan(now, forecasts), self._planner.limited
+                peak = self._history.read(peak_of(LOAD), forecasts.servers.slots, np.array(now // step))
+                yield Step(now, names, pool_of, forecasts, plans, limited, peak)
             else:
-                yield Step(now, names, pool_of, forecasts, [], [])
+                yield Step(now, names, pool_of, forecasts, [], [], np.empty(0))
 
     def refit_job(self) -> RefitJob | None:
         """The work for a refit, if one is due. Give its result to `adopt`."""

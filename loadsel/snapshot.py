@@ -44,6 +44,7 @@ class Step(NamedTuple):
     forecasts: Forecasts
     plans: list[PoolPlan]
     limited: list[Limited]
+    peak_load: Floats  # the step's highest reading, for each server that has a forecast
 
 
 @dataclass(frozen=True, repr=False)

@@ -8,12 +8,13 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from loadsel.advisor import Advisor
 from loadsel.times import SECOND
 from loadsel_daemon.state.store import StateStore
+from loadsel_daemon.state.tally import Tally
 
 
 class Health(CollectorRegistry):
-    def __init__(self, advisor: Advisor, store: StateStore | None) -> None:
+    def __init__(self, advisor: Advisor, store: StateStore | None, tally: Tally) -> None:
         super().__init__()
-        self._advisor, self._store = advisor, store
+        self._advisor, self._store, self._tally = advisor, store, tally
         ProcessCollector(registry=self)
         self.refusals = self._counter("refusals", "Requests refused in whole or in part.", "reason")
         self.refits = self._counter("refits", "Refits, by outcome.", "outcome")
@@ -56,6 +57,13 @@ class Health(CollectorRegistry):
         for kind, steps in (("load", usage.load_depth), ("signals", usage.signal_depth)):
             room.add_metric([kind], steps * self._advisor.settings.step / SECOND)
         yield room
+        time = CounterMetricFamily(
+            "loadsel_pool_server_seconds", "Server time, as advised and as run.", labels=["pool", "size"]
+        )
+        for pool, sums in self._tally.pools.items():
+            time.add_metric([pool, "advised"], sums.advised)
+            time.add_metric([pool, "actual"], sums.actual)
+        yield time
         if store := self._store:
             yield CounterMetricFamily("loadsel_state_write_failures", "Writes that failed.", store.failures)
             yield CounterMetricFamily(

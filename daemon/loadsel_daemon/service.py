@@ -30,6 +30,7 @@ from loadsel_daemon.pool_changes import PoolChanges
 from loadsel_daemon.schedule import PLAN_EVERY, CycleTrigger, Schedule
 from loadsel_daemon.state.decisions import DecisionLog
 from loadsel_daemon.state.store import StateStore
+from loadsel_daemon.state.tally import Tally
 from loadsel_daemon.worker import RefitError, refit_in_worker
 
 SOON = 2 * SECOND  # after the first samples or a backfill, so that the daemon does not look dead
@@ -55,7 +56,8 @@ class Service:
         """With a store, the service takes up where the last one on it stopped."""
         self.config, self.clock, self.store = config, clock, store
         self.advisor = store.load(clock()) if store else Advisor(config)  # change it only in `on_advisor`
-        self.health, self.sources = Health(self.advisor, store), Sources(config, self.advisor)
+        self.tally = Tally(store.folder if store else None)
+        self.health, self.sources = Health(self.advisor, store, self.tally), Sources(config, self.advisor)
         self.queue = IngestQueue(self, self.health.count_dropped)
         self.snapshot: Snapshot | None = None
         self.responses: ResponseCache | None = None
@@ -206,6 +208,7 @@ class Service:
         self._checkpoint_if_due()
         if self.snapshot:
             self.decisions.record(self.snapshot)
+            self.tally.add(self.snapshot)
         if self.store:
             with suppress(UnavailableError):
                 self.store.probe()

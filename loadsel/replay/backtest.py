@@ -73,6 +73,8 @@ def scored(result: Replay, settings: Settings, simulation: Simulation | None = N
     return Backtest(**vars(result), settings=settings, scores=scores, alerts=alerts, simulation=simulation)
 
 
-def simulated(result: Replay, settings: Settings, scenario: Scenario, stage: Stages = lambda _: lambda _: None) -> Simulation:
+def simulated(
+    result: Replay, settings: Settings, scenario: Scenario, stage: Stages = lambda _: lambda _: None
+) -> Simulation:
     pools = list(sized_pools(result, settings, scenario.followed))
     return run_fleet(pools, demand_of(result, settings), settings, scenario, stage)

@@ -12,6 +12,7 @@ from loadsel.forecast.model import Model
 from loadsel.settings import Settings
 from loadsel.snapshot import Step
 from loadsel.tables import COLUMNS, feature_table, forecast_table, table_of
+from loadsel.telemetry.batch import CAPACITY
 from loadsel.times import SECOND
 
 CLOSE = 0.8  # the share of a limit from which readings are kept
@@ -78,9 +79,11 @@ class Recorder:
         self._limits.update(zip(plan.servers, plan.limits.tolist(), strict=True))
 
     def _add_pressure(self, step: Step, metric: Limited) -> None:
-        slots = metric.forecast.slots
+        slots, peak = metric.forecast.slots, metric.forecast.observed
+        if metric.matrix == CAPACITY:  # what is forecast there is the step's mean, with any queue
+            peak = np.fmax(peak, step.peak_load)
         # Cells are float32, so a reading exactly at its limit must be rounded alike.
-        shares = metric.forecast.observed / metric.limit[slots].astype(np.float32)
+        shares = peak / metric.limit[slots].astype(np.float32)
         close = shares >= CLOSE
         for slot, share in zip(slots[close].tolist(), shares[close].tolist(), strict=True):
             pool = step.names[step.pool_of[slot]]

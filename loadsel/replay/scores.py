@@ -69,6 +69,7 @@ class AlertScore:
 class Alerts:
     scores: list[AlertScore]  # loadsel's first; none if no server has a limit
     breaches: pa.Table  # the first step of each, with loadsel's `lead_seconds`, or null if it was missed
+    under_way: int  # those that had begun when the trace did, which every alert misses
 
 
 def score_alerts(result: Replay, settings: Settings) -> Alerts:
@@ -81,10 +82,8 @@ def score_alerts(result: Replay, settings: Settings) -> Alerts:
     order = np.argsort(near)
     near, share = near[order], np.asarray(pressure["share"])[order]
     breached = near[share >= 1]
-    # Nothing could have foretold a breach that was there from the start.
-    onsets = np.flatnonzero(
-        (np.diff(breached, prepend=-reach - 1) > reach) & (breached % (steps + 2 * reach) > 0)
-    )
+    onsets = np.flatnonzero(np.diff(breached, prepend=-reach - 1) > reach)
+    under_way = int(np.count_nonzero(breached % (steps + 2 * reach) == 0))
 
     def leads(alerts: Ints) -> Floats:
         earliest = np.append(alerts, np.inf)[np.searchsorted(alerts, breached[onsets] - reach)]
@@ -95,7 +94,9 @@ def score_alerts(result: Replay, settings: Settings) -> Alerts:
     def score(name: str, alerts: Ints) -> AlertScore:
         lead, days = leads(alerts), steps * settings.step / DAY
         caught = lead[~np.isnan(lead)]
-        starts = np.flatnonzero(np.diff(alerts, prepend=-2) > 1)
+        # A long alert is judged a reach at a time, or one that is always on would never be false.
+        began = np.maximum.accumulate(np.where(np.diff(alerts, prepend=-2) > 1, alerts, 0))
+        starts = np.flatnonzero((alerts - began) % reach == 0)
         begun, ended = alerts[starts], alerts[run_ends(starts, len(alerts))]
         false = np.searchsorted(breached, begun - 1) == np.searchsorted(breached, ended + reach, side="right")
         median = float(np.quantile(caught, 0.5, method="lower")) if len(caught) else None
@@ -111,7 +112,7 @@ def score_alerts(result: Replay, settings: Settings) -> Alerts:
         "lead_seconds", pa.array(leads(warned), from_pandas=True)
     )
     has_limits = result.limits or any(pool.limits and not pool.totals for pool in settings.every_pool)
-    return Alerts(scores if has_limits else [], breaches.sort_by("timestamp"))
+    return Alerts(scores if has_limits else [], breaches.sort_by("timestamp"), under_way)
 
 
 def _positions(tables: list[pa.Table], first: int, step: int, spacing: int) -> list[Ints]:

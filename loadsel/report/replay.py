@@ -1,5 +1,7 @@
-"""The report of a replay, and the index of several."""
+"""The report of a replay."""
 
+import json
+from textwrap import shorten
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +12,15 @@ from markupsafe import Markup
 from loadsel.arrays import Ints
 from loadsel.replay.backtest import Backtest
 from loadsel.report.charts import Line, time_chart
-from loadsel.report.comparisons import Comparison, comparisons
+from loadsel.report.comparisons import comparisons
 from loadsel.report.page import render_page
+from loadsel.settings import Settings
+from loadsel.simulation.scenario import AS_RECORDED
 from loadsel.tables import at_shortest_horizon, on_grid, split_by, times_of
 from loadsel.times import DAY, SECOND
 
 MAX_POOLS, MAX_SERVERS, MAX_ROWS = 24, 12, 20
+MAX_SETTING = 400  # characters, as a setting may list every server
 CHART_STEPS = 500  # about one for each pixel
 
 
@@ -24,7 +29,8 @@ class Figure(NamedTuple):
     chart: Markup
 
 
-def replay_report(findings: Backtest) -> str:
+def replay_report(findings: Backtest, source: str = "", run: str = "") -> str:
+    """`source` names the trace, and `run` this replay among those of a sweep."""
     result, step = findings, findings.settings.step
     totals, servers = at_shortest_horizon(result.pool_forecasts), at_shortest_horizon(result.forecasts)
     origins = times_of(totals if len(totals) else servers, "origin")
@@ -35,11 +41,18 @@ def replay_report(findings: Backtest) -> str:
     )
     runs = result.features.group_by("feature").aggregate([([], "count_all")]).to_pydict()
     pool_figures = _pool_figures(findings, totals, grid)
+    scaling = findings.simulation.scaling if findings.simulation else []
+    pools = map(findings.settings.pool, totals["pool"].unique().to_pylist())
     return render_page(
         "replay.html",
         "loadsel replay",
         settings=findings.settings,
+        source=source,
+        run=run,
+        given=described(findings.settings),
         simulation=findings.simulation,
+        is_recorded=any(outcome.policy == AS_RECORDED for outcome in scaling),
+        could_drain=any(p.is_sized and p.advises_servers and p.steers_logins and not p.drains for p in pools),
         tables=comparisons(findings),
         span=[f"{time:%Y-%m-%d %H:%M}" for time in grid[[0, -1]].astype("M8[ms]").tolist()]
         if len(grid)
@@ -57,6 +70,12 @@ def replay_report(findings: Backtest) -> str:
         kept_in=dict(zip(runs["feature"], runs["count_all"], strict=True)),
         selections=len(result.features["timestamp"].unique()),
     )
+
+
+def described(settings: Settings) -> list[str]:
+    """Each setting that was given."""
+    values = {name: json.dumps(value, ensure_ascii=False) for name, value in settings.given().items()}
+    return [shorten(f"{name} = {value}", MAX_SETTING) for name, value in values.items()]
 
 
 def _pool_figures(findings: Backtest, totals: pa.Table, grid: Ints) -> list[Figure]:
@@ -96,35 +115,3 @@ def _forecast_lines(rows: pa.Table, grid: Ints) -> list[Line]:
         Line("Forecast", median, "forecast", upper),
         Line("Actual", on_grid(grid, origins, rows["load"]), "actual"),
     ]
-
-
-class Outcome(NamedTuple):
-    """What is kept of a run once its files are written."""
-
-    label: str
-    folder: str
-    tables: dict[str, Comparison]
-
-
-def side_by_side(outcomes: list[Outcome]) -> dict[str, Comparison]:
-    """Each table of the runs' reports, with loadsel's own rows from every run."""
-    merged = {}
-    for kind in dict.fromkeys(kind for outcome in outcomes for kind in outcome.tables):
-        tables = {outcome.label: outcome.tables[kind] for outcome in outcomes if kind in outcome.tables}
-        first = next(iter(tables.values()))
-        is_by_horizon = kind == "errors"  # the others have a row for each policy, and loadsel's is first
-        rows = [
-            [label, *row]
-            for label, table in tables.items()
-            for row in (table.rows if is_by_horizon else [table.rows[0][1:]])
-        ]
-        lost = sum(table.lost for table in tables.values())
-        verdict = f"A baseline wins in {lost} of {len(tables)} runs."
-        headings = ["Run", *(first.headings if is_by_horizon else first.headings[1:])]
-        merged[kind] = Comparison(first.title, headings, rows, verdict, bool(lost))
-    return merged
-
-
-def runs_report(outcomes: list[Outcome]) -> str:
-    folders = {outcome.label: outcome.folder for outcome in outcomes}
-    return render_page("runs.html", "loadsel replays", tables=side_by_side(outcomes), folders=folders)

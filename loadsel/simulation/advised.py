@@ -105,7 +105,9 @@ class AdvisedWorlds:
         up = np.flatnonzero(self.players.up).tolist()
         seats = sorted(up, key=lambda seat: (demand.pools[seat], self._servers[seat]))
         names, pools = ([of[seat] for seat in seats] for of in (self._servers, demand.pools))
-        return _batch(now, names, pools, {PLAYERS: self.players.load[0, seats], CAPACITY: demand.limit[seats]})
+        return _batch(
+            now, names, pools, {PLAYERS: self.players.load[0, seats], CAPACITY: demand.limit[seats]}
+        )
 
     def follow(self, now: int, plans: Mapping[str, PoolPlan]) -> None:
         # A blind pool may still list a server that has given up its seat, which gets a spare column.

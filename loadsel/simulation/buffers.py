@@ -87,7 +87,9 @@ def _least_buffer(pool: SizedPool, rule: Buffer, is_fixed: bool, ours: Bill) -> 
     mean, low, high, bills = float(pool.conditions.demand.mean()), MIN_BUFFER, MAX_BUFFER, []
     for _ in range(HALVINGS):
         size = math.sqrt(low * high)
-        bills.append(bill_of(pool, rule._replace(seats=size * mean) if is_fixed else rule._replace(share=size)))
+        bills.append(
+            bill_of(pool, rule._replace(seats=size * mean) if is_fixed else rule._replace(share=size))
+        )
         low, high = (low, size) if bills[-1].unserved <= ours.unserved else (size, high)
     return _Trial(rule, is_fixed, min(bills, key=lambda bill: _rank(bill, ours)))
 

@@ -105,13 +105,12 @@ class SimulatedFleet:
         local = self.now + self._utc_offset
         restarting = (local - RESTART_AT) % DAY < duration
         self._take_down(restarting | (self._random.random(len(local)) < duration / CRASH_EVERY))
-        is_up = self._down_until <= self.now
 
         leaving = self._pass_through(self._playing, self._session, duration)
         self._queue += self._pass_through(self._launching, LAUNCHER, duration)
         logins = self._peak_logins * self._interest.advance(self.now, duration) * duration
         self._launching[0] += self._random.poisson(logins)
-        admitted = np.minimum(self._queue, (self.capacity - self._playing.sum(axis=0)) * is_up)
+        admitted = self._admitted()
         self._playing[0] += admitted
         self._queue -= admitted + self._random.binomial(self._queue - admitted, _chance(duration, PATIENCE))
 
@@ -121,6 +120,15 @@ class SimulatedFleet:
         )
         self._memory += _chance(duration, 40 * MINUTE) * (self._playing.sum(axis=0) - self._memory)
         self._saves = leaving * MINUTE / duration
+
+    def _is_up(self) -> Mask:
+        return np.asarray(self._down_until <= self.now)
+
+    def _admitted(self) -> Ints:
+        """How many of each server's queue get in."""
+        return np.asarray(
+            np.minimum(self._queue, (self.capacity - self._playing.sum(axis=0)) * self._is_up())
+        )
 
     def _take_down(self, servers: Mask) -> None:
         """Most of those thrown out go back to the launcher and try again."""
@@ -136,7 +144,7 @@ class SimulatedFleet:
         return np.asarray(moving[1])
 
     def _report(self) -> dict[str, Array]:
-        live = np.flatnonzero(self._down_until <= self.now)
+        live = np.flatnonzero(self._is_up())
         players = self._playing.sum(axis=0)[live]
         heads = self._random.multinomial(players, self._spread[live])
         # Every player is told of every neighbour, so the work grows with the square of a crowd.

@@ -1,6 +1,6 @@
-"""The closed loop: a simulated fleet meets a trace's demand, reports to an advisor, and follows its advice."""
+"""The closed loop: a simulated fleet meets a trace's demand, reports to an advisor, and follows it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from threadpoolctl import threadpool_limits
 
@@ -14,6 +14,7 @@ from loadsel.simulation.pools import Bill, SizedPool, total_of
 from loadsel.simulation.scenario import AS_RECORDED, OURS, Scaling, Scenario, Simulation
 from loadsel.simulation.worlds import Demand
 
+Part = AdvisedPool | AdvisedWorlds
 Progress = Callable[[float], None]
 
 
@@ -27,14 +28,15 @@ def run_fleet(
     """Run the fleet by loadsel's advice, and then by each rival policy under the same conditions."""
     sized = [AdvisedPool(pool, scenario.buffer_routing == "spread") for pool in pools]
     persistent = AdvisedWorlds(worlds, scenario.followed) if worlds else None
-    if parts := [*sized, *filter(None, [persistent])]:
+    parts: list[Part] = [*sized, persistent] if persistent else [*sized]
+    if parts:
         _run(parts, settings, stage("Simulating"))
     scaling = _compare_scaling(sized, scenario, stage("Tuning the rivals")) if sized else []
     balancing = compare_balancing(persistent.players, settings) if persistent else []
     return Simulation(scenario.followed, scenario.policy, scaling, balancing)
 
 
-def _run(parts: Sequence[AdvisedPool | AdvisedWorlds], settings: Settings, progress: Progress) -> None:
+def _run(parts: list[Part], settings: Settings, progress: Progress) -> None:
     advisor = _new_advisor(parts, settings)
     first, end = min(part.times[0] for part in parts), max(part.times[-1] for part in parts)
     with threadpool_limits(1):
@@ -52,7 +54,7 @@ def _run(parts: Sequence[AdvisedPool | AdvisedWorlds], settings: Settings, progr
             progress((now + settings.step - first) / (end - first))
 
 
-def _new_advisor(parts: Sequence[AdvisedPool | AdvisedWorlds], settings: Settings) -> Advisor:
+def _new_advisor(parts: list[Part], settings: Settings) -> Advisor:
     """It sees only simulated load, since the trace's other signals would no longer fit."""
     shared = {"load": PLAYERS, "queue": None, "limit": ()}
     given = settings.given().get("pools", {})

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loadsel.arrays import Array, Floats, Mask, carried_forward
+from loadsel.arrays import Array, Mask, carried_forward
 from loadsel.replay.recorder import Replay
 from loadsel.settings import PoolSettings, Settings
 from loadsel.simulation.scenario import Scaling
@@ -90,7 +90,7 @@ class SizedPool:
             server_hours=paid.sum() * hours,
             idle_hours=np.maximum(paid - filled, 0).sum() * hours,
             cost=paid.sum() * hours * (self.settings.price or math.nan),
-            reversals=np.count_nonzero(np.diff(turns[turns != 0])),
+            reversals=int(np.count_nonzero(np.diff(turns[turns != 0]))),
             moved=moved.sum(),
         )
 

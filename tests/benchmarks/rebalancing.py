@@ -7,15 +7,16 @@ import pyarrow.parquet as pq
 
 from loadsel.replay.driver import replay
 from loadsel.simulation import SimulatedFleet
-from loadsel.simulation.balancing import compare_balancing
-from loadsel.simulation.players import demand_of
+from loadsel.simulation.loop import run_fleet
+from loadsel.simulation.scenario import Scenario
+from loadsel.simulation.worlds import demand_of
 from loadsel.telemetry.rows import batch_from_rows
 from loadsel.times import DAY, HOUR, MINUTE
 from tests.conftest import DATA
 from tests.support import MONDAY, settings
 
 HEADROOM = (1.1, 1.25, 1.5)
-FOLLOWED = 0.8
+WORLDS = {"kind": "persistent", "admission": True, "moves": True, "session": "60m"}
 
 
 def traces():
@@ -37,10 +38,10 @@ def main():
     print(f"{'':32}{'loadsel':>20}{'No action':>12}{'Rival, no more moves':>20}{'Rival, any moves':>20}")
     for name, rows, values in traces():
         # The rival has no budget for moves, so neither has loadsel.
-        chosen = settings(capacity=1e6, moves=True, move_budget=1, session="60m", **values)
+        chosen = settings(capacity=1e6, move_budget=1, **WORLDS, **values)
         demand = demand_of(replay(batch_from_rows(rows, chosen), chosen), chosen)
         for headroom in HEADROOM:
-            ours, idle, *rivals = compare_balancing(with_headroom(demand, headroom), chosen, FOLLOWED)
+            ours, idle, *rivals = run_fleet([], with_headroom(demand, headroom), chosen, Scenario()).balancing
             cells = [f"{o.overload_player_minutes:,.0f} / {o.players_moved:,.0f}" for o in (ours, *rivals)]
             case = f"{name} x{headroom}"
             print(f"{case:32}{cells[0]:>20}{idle.overload_player_minutes:12,.0f}{cells[1]:>20}{cells[2]:>20}")

@@ -124,7 +124,7 @@ def test_a_sample_with_no_pool_follows_its_server():
 def test_jobs_carry_no_secrets(tmp_path):
     pq.write_table(ROWS, tmp_path / "trace.parquet")
     options = {"trace": (str(tmp_path / "trace.parquet"),), "since": None, "until": None, "token": "hunter2"}
-    [planned] = plan_runs(options, (), each_pool=False, followed=None)
+    [planned] = plan_runs(options, (), each_pool=False, scenario=None)
     assert b"hunter2" not in pickle.dumps(planned.run)
 
 

@@ -6,19 +6,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from loadsel.replay.backtest import Simulation, scored, simulated
+from loadsel.replay.backtest import scored, simulated
 from loadsel.replay.driver import replay
 from loadsel.replay.scores import score_alerts
+from loadsel.report.comparisons import comparisons
 from loadsel.report.replay import replay_report
 from loadsel.simulation import SimulatedFleet
-from loadsel.simulation.balancing import Balancing, compare_balancing
-from loadsel.simulation.players import Demand, Players, demand_of
-from loadsel.simulation.scaling import compare_scaling
+from loadsel.simulation.scenario import Balancing, Scaling, Scenario, Simulation
 from loadsel.telemetry.batch import make_batch
-from loadsel.telemetry.rows import batch_from_rows
 from loadsel.times import DAY, HOUR, MINUTE
 from tests.support import MONDAY, loadsel, series, settings
 
@@ -41,21 +37,28 @@ def test_alerts_are_scored_by_breach(two_breaches):
 
 
 def test_the_report_admits_a_loss_and_keeps_names_as_text(two_breaches):
-    lost = Simulation(0.8, [], [Balancing("loadsel", 10, 5), Balancing("No action", 10, 0)])
+    lost = Simulation(0.8, "", [], [Balancing("loadsel", 10, 5), Balancing("No action", 10, 0)])
     page = replay_report(scored(pickle.loads(pickle.dumps(two_breaches)), HOURLY, lost))
-    assert "A baseline wins: No action." in page
+    assert "A baseline wins: No action, with 100.0% fewer players moved" in page
     assert "&lt;i&gt;a" in page
     assert not any(outside in page for outside in ("<i>", "<script", "http:", "https:"))
 
 
 @pytest.mark.parametrize(
-    "values", [{}, {"capacity": 5}, {"kind": "session"}, {"totals": True, "capacity": 5}]
+    "values",
+    [
+        {},
+        {"capacity": 5},
+        {"kind": "session"},
+        {"kind": "persistent", "moves": True, "capacity": 5},
+        {"totals": True, "capacity": 5},
+    ],
 )
 @pytest.mark.parametrize("load", [[3], [0, 0, 0], [3, np.nan, np.nan, np.nan, np.nan, np.nan, 9]])
 def test_a_scrap_of_a_trace_still_gets_a_report(values, load):
     chosen = settings(step="1h", **values)
     result = replay(series(load, HOUR), chosen)
-    page = replay_report(scored(result, chosen, simulated(result, chosen, 0.8)))
+    page = replay_report(scored(result, chosen, simulated(result, chosen, Scenario())))
     assert "Forecast against actual" in page
     assert "nan" not in page.lower()
 
@@ -67,50 +70,51 @@ def test_a_known_capacity_changes_nothing_before_it_arrives():
     assert result.capacity["timestamp"].cast(pa.int64())[0].as_py() == MONDAY + 150 * MINUTE
 
 
-@given(st.integers(0, 2**32))
-def test_simulated_players_are_conserved_and_follow_the_trace_if_left_alone(seed):
-    random = np.random.default_rng(seed)
-    load = np.where(random.random((12, 5)) < 0.15, np.nan, random.uniform(0, 100, (12, 5)))
-    demand = Demand(np.arange(12), list("abcde"), list("ppqqq"), np.full(5, 80), load)
-    players = Players(demand, np.full(5, 0.8), 0.8, copies=2)
-    for index in range(1, 12):
-        out = players.load * random.random(5) * [[0], [1]]
-        players.move(out, demand.over_pool(out) * demand.shares(random.random(5) * players.up))
-        players.advance(index, random.random(5) * [[0], [1]])
-        np.testing.assert_allclose(players.load[0], np.nan_to_num(load[index]), atol=1e-6)
-        np.testing.assert_allclose(*demand.over_pool(players.load), atol=1e-6)
+def test_an_alert_that_is_always_on_does_not_win():
+    chosen = settings(limit=["tick_ms=55"], kind="persistent")
+    ticks = series([50] * 100 + [62] * 2 + [50] * 42, chosen.step, metric="tick_ms")
+    findings = scored(replay(pa.concat_batches([series([2] * 144, chosen.step), ticks]), chosen), chosen)
+    always_on = findings.alerts.scores[1]
+    assert (always_on.caught, always_on.alert_hours_a_day, always_on.false_alarms_a_day) == (1, 24, 20)
+    assert not comparisons(findings)["alerts"].lost
 
 
-def test_servers_that_follow_each_other_share_a_seat_but_not_their_players():
-    chosen, gone = settings(capacity=100), np.nan
-    loads = {"a": [150, 150], "b": [gone, 20, gone, *[40] * 6], "c": [*[gone] * 6, 130, 130, 130]}
-    batches = [series(load, chosen.step, server) for server, load in loads.items()]
-    demand = demand_of(replay(pa.concat_batches(batches), chosen), chosen)
-    seats = [[150, 150, *[gone] * 4, 130, 130, 130], [gone, 20, 30, *[40] * 6]]
-    np.testing.assert_array_equal(demand.load.T, seats)
-    assert demand.arrivals[demand.times[6]] == {0: "c"}
-    no_action = compare_balancing(demand, chosen, 1)[1]
-    assert no_action.overload_player_minutes == (50 + 3 * 30) * 5
+def test_one_reading_at_capacity_is_a_breach_whatever_the_steps_mean():
+    load = [10] * 30 + [100] + [10] * 11
+    assert score_alerts(replay(series(load, 10 * MINUTE), HOURLY), HOURLY).breaches["share"].to_pylist() == [
+        1
+    ]
 
 
-@pytest.fixture(scope="module")
-def rows():
+def test_a_server_that_is_over_its_limit_throughout_had_a_breach():
+    conclusion = comparisons(scored(replay(series([150] * 9, HOUR), HOURLY), HOURLY))["alerts"].conclusion
+    assert "0 of 1 breach," in conclusion
+    assert "the 1 under way when the trace began" in conclusion
+
+
+def test_the_verdict_gives_every_winner_and_its_margin(two_breaches):
+    hours = {"loadsel": 100, "No action": 200, "Buffer of 20%, packed": 92, "Near": 99.9, "Far": 65}
+    scaling = [Scaling(policy, 0, 0, 0, 0, each, each / 2, 0) for policy, each in hours.items()]
+    scaling.append(Scaling("Reckless", 0.1, 9, 0, 0, 10, 5, 0))
+    table = comparisons(scored(two_breaches, HOURLY, Simulation(1, Scenario().policy, scaling, [])))[
+        "scaling"
+    ]
+    assert table.verdict == (
+        "2 baselines win: Far, with 35.0% fewer server-hours (65 against 100); "
+        "Buffer of 20%, packed, with 8.0% fewer server-hours (92 against 100)."
+    )
+    assert table.conclusion.startswith(
+        "In simulation, following loadsel saved 100 server-hours (50.0%, 50.00 less to pay) against the "
+        "fleet as recorded; lost 8 server-hours (8.7%, 4.00 more to pay) against a buffer of 20%, packed; "
+        "and lost 35 server-hours (53.8%, 17.50 more to pay) against the best rival, Far."
+    )
+
+
+def test_simulating_adds_findings_and_changes_no_file(tmp_path):
     rows = SimulatedFleet(MONDAY, servers=9).run(MONDAY + DAY, 15 * MINUTE)
-    return rows.select(["timestamp", "server", "pool", "players", "queue"])
-
-
-def test_only_advice_that_is_followed_helps(rows):
-    chosen = settings(step="30m", capacity=450, queue="queue", moves=True)
-    result = replay(batch_from_rows(rows, chosen), chosen)
-    ours, no_action, *_ = simulated(result, chosen, 0.8).balancing
-    assert ours.overload_player_minutes < no_action.overload_player_minutes / 2
-    ignored = simulated(result, chosen, 0).balancing[0]
-    assert ignored.overload_player_minutes == pytest.approx(no_action.overload_player_minutes)
-
-
-def test_simulating_adds_findings_and_changes_no_file(rows, tmp_path):
-    pq.write_table(rows, tmp_path / "trace.parquet")
-    for out, flags in {"plain": [], "simulated": ["--simulate"]}.items():
+    pq.write_table(rows.select(["timestamp", "server", "pool", "players"]), tmp_path / "trace.parquet")
+    simulating = ["--simulate", "--price=0.5", "--buffer=2", "--buffer-routing=spread", "--buffer-delay=1h"]
+    for out, flags in {"plain": [], "simulated": simulating}.items():
         done = loadsel(
             "replay", "trace.parquet", "--step=15m", "--capacity=380", "--out", out, *flags, cwd=tmp_path
         )
@@ -122,17 +126,16 @@ def test_simulating_adds_findings_and_changes_no_file(rows, tmp_path):
         assert plain.num_rows
         assert plain == simulated
     summary = json.loads((tmp_path / "simulated" / "summary.json").read_text())
-    ours, _, static, *_ = summary["simulated"]["scaling"]
-    assert static["shortage"] == 0
+    ours, recorded, described, static, *_ = summary["simulated"]["scaling"]
+    assert (recorded["policy"], recorded["server_hours"]) == ("No action", pytest.approx(9 * 24, rel=0.03))
+    assert described["policy"] == "Buffer of 2 servers, spread, 1h delay"
     assert ours["idle_server_hours"] < static["idle_server_hours"]
+    assert ours["cost"] == ours["server_hours"] / 2
     assert "Agones-style buffer" in (tmp_path / "simulated" / "report.html").read_text()
 
 
-def test_idle_hours_do_not_depend_on_a_step_shorter_than_the_traces_spacing():
-    def idle_hours(step):
-        config = settings(step=step, horizon=["15m"], capacity=100, totals=True, refit_every="7d")
-        result = replay(series([50] * 23 + [250], 15 * MINUTE), config)
-        return {row.policy: row.idle_server_hours for row in compare_scaling(result, config, 1)}
-
-    fine, coarse = (idle_hours(step)["Static peak capacity"] for step in ("5m", "15m"))
-    assert fine == pytest.approx(coarse, rel=0.05)
+@pytest.mark.parametrize("flag", ["--buffer=lots", "--followed=2", "--buffer-delay=5"])
+def test_a_bad_scenario_is_named(flag, tmp_path):
+    done = loadsel("replay", "trace.csv", "--simulate", flag, "--out", tmp_path)
+    assert done.returncode == 2
+    assert done.stderr.startswith(f"loadsel: {flag[2:].partition('=')[0].replace('-', '_')}: ")

@@ -48,11 +48,12 @@ def _files_of_replay(folder: Path) -> list[Path]:
     return [run / name for run in runs for name in own]
 
 
-def write_replay(folder: Path, result: Backtest) -> None:
+def write_replay(folder: Path, result: Backtest, source: str, run: str = "") -> None:
+    """The report calls the trace `source`, and links to the index above it if it is one `run` of many."""
     for name in TABLES:
         pq.write_table(getattr(result, name), folder / f"{name}.parquet")
     pq.write_table(result.alerts.breaches, folder / BREACHES)
-    write_index(folder, result.summary, replay_report(result))
+    write_index(folder, result.summary, replay_report(result, source, run))
 
 
 def write_index(folder: Path, summary: dict[str, Any], report: str) -> None:

@@ -11,6 +11,7 @@ from loadsel.errors import InputError
 from loadsel.telemetry.batch import Batch
 from loadsel.telemetry.rows import batch_from_rows
 from loadsel.times import parse_duration
+from loadsel.wording import listed
 from loadsel_adapters.files.timestamps import in_utc, stamps_in
 from loadsel_adapters.files.traces import joined_batch, read_recording
 from loadsel_adapters.pull.settings import without_secrets
@@ -46,6 +47,13 @@ def open_recording(options: dict[str, Any]) -> tuple[pa.Table | Batch, Config]:
     if missing := next((source for source in sources if not Path(source).exists()), None):
         raise InputError(f"{without_secrets(missing)}: there is no such file or folder")
     return read_recording(paths, config), config
+
+
+def recording_name(options: dict[str, Any]) -> str:
+    """What a report may call the recording: no folder or secret, as reports get passed around."""
+    if not options["trace"]:
+        return "Prometheus"
+    return listed([without_secrets(s) if "://" in s else Path(s).absolute().name for s in options["trace"]])
 
 
 def _moment(flag: str, text: str, now: int, config: Config) -> int:

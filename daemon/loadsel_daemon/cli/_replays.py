@@ -16,13 +16,14 @@ from loadsel.errors import InputError
 from loadsel.replay.backtest import Backtest, Run, carry_out
 from loadsel.replay.traces import pool_traces, with_load_for, with_step_for
 from loadsel.report.comparisons import Comparison, comparisons
-from loadsel.report.replay import Outcome, runs_report, side_by_side
+from loadsel.report.sweep import Outcome, side_by_side, sweep_report
 from loadsel.settings import Settings
+from loadsel.simulation.scenario import Scenario
 from loadsel.telemetry.batch import Batch
 from loadsel.telemetry.validation import check_metrics, check_pools
 from loadsel_adapters.export.replay_files import replacing, write_index, write_replay
 from loadsel_daemon.cli._cluster import job_map
-from loadsel_daemon.cli._recordings import load_recording
+from loadsel_daemon.cli._recordings import load_recording, recording_name
 from loadsel_daemon.config import load_config
 
 # A recording may be read differently under these, so it is read again for each of their values.
@@ -45,7 +46,7 @@ class Planned(NamedTuple):
 
 
 def plan_runs(
-    options: dict[str, Any], sweeps: tuple[str, ...], each_pool: bool, followed: float | None
+    options: dict[str, Any], sweeps: tuple[str, ...], each_pool: bool, scenario: Scenario | None
 ) -> list[Planned]:
     """Every run is checked before any starts. `options` are those of `load_recording`."""
     variants = _variants(sweeps)
@@ -65,7 +66,7 @@ def plan_runs(
         traces[reading] = whole, parts
         settings, about_step = with_step_for(whole, settings)
         notes |= dict.fromkeys(about_load + about_step)
-        planned += [Planned(pool, variant, Run(trace, settings, followed)) for pool, trace in parts]
+        planned += [Planned(pool, variant, Run(trace, settings, scenario)) for pool, trace in parts]
     for note in notes:
         click.echo(note, err=True)
     return sorted(planned, key=lambda each: each.pool or "")
@@ -97,44 +98,43 @@ def run_replays(
     options: dict[str, Any],
     sweep: tuple[str, ...],
     each_pool: bool,
-    followed: float | None,
+    scenario: Scenario | None,
     cluster: str | None,
     out: Path,
 ) -> None:
     console = Console(stderr=True)
     bar = Progress(console=console, transient=True, disable=not console.is_terminal)
     with job_map(cluster) as map_jobs:
-        planned = plan_runs(options, sweep, each_pool, followed)
-        runs = [each.run for each in planned]
+        planned = plan_runs(options, sweep, each_pool, scenario)
+        runs, source = [each.run for each in planned], recording_name(options)
         with bar, replacing(out) as draft:
             if each_pool or sweep:
                 results = bar.track(map_jobs(carry_out, runs), len(runs), description="Replaying")
-                tables = _write_many(draft, planned, results)
+                tables = _write_many(draft, planned, results, source)
             else:
                 [result] = map_jobs(
                     carry_out if cluster else partial(carry_out, stage=partial(_stage, bar)), runs
                 )
-                tables = _write_one(draft, result)
-    for comparison in tables.values():
+                write_replay(draft, result, source)
+                tables = [*comparisons(result).items()]
+    for _, comparison in tables:
         _show(comparison)
-    if "errors" not in tables:
+    if "errors" not in dict(tables):
         click.echo("The trace is too short to check any server's forecast.")
     click.echo(f"Results are in {out}; open {out / 'report.html'}")
 
 
-def _write_one(out: Path, result: Backtest) -> dict[str, Comparison]:
-    out.mkdir(parents=True, exist_ok=True)
-    write_replay(out, result)
-    return comparisons(result)
-
-
-def _write_many(out: Path, planned: list[Planned], results: Iterable[Backtest]) -> dict[str, Comparison]:
+def _write_many(
+    out: Path, planned: list[Planned], results: Iterable[Backtest], source: str
+) -> list[tuple[str, Comparison]]:
     outcomes, summaries = [], []
     for number, (each, result) in enumerate(zip(planned, results, strict=True), 1):
         folder = each.folder(number)
-        outcomes.append(Outcome(each.label, folder, _write_one(out / folder, result)))
+        (out / folder).mkdir()
+        write_replay(out / folder, result, source, each.label)
+        outcomes.append(Outcome(each.label, folder, result.settings, comparisons(result)))
         summaries.append({"folder": folder, "pool": each.pool, "swept": each.swept} | result.summary)
-    write_index(out, {"runs": summaries}, runs_report(outcomes))
+    write_index(out, {"runs": summaries}, sweep_report(outcomes, source))
     return side_by_side(outcomes)
 
 
@@ -145,8 +145,12 @@ def _stage(bar: Progress, name: str) -> Callable[[float], None]:
 
 def _show(comparison: Comparison) -> None:
     table = Table(title=comparison.title, title_justify="left", box=None, pad_edge=False)
-    for number, heading in enumerate(comparison.headings):
-        table.add_column(heading, justify="right" if number else "left")
+    table.add_column(comparison.headings[0], overflow="fold")
+    for heading, *cells in [*zip(comparison.headings, *comparison.rows, strict=True)][1:]:
+        # Only names and headings may wrap, so that no figure is cut short.
+        table.add_column(heading, justify="right", width=max(map(len, [*heading.split(), *cells])))
     for row in comparison.rows:
         table.add_row(*row)
-    Console(highlight=False, markup=False, emoji=False).print(table, comparison.verdict + "\n")
+    Console(highlight=False, markup=False, emoji=False).print(
+        table, f"{comparison.conclusion} {comparison.verdict}\n"
+    )

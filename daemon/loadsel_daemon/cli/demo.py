@@ -1,4 +1,4 @@
-"""Run the daemon on a simulated fleet that already has eight days of history."""
+"""Run the daemon on a simulated fleet that has eight days of history, and that follows its advice."""
 
 import asyncio
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from loadsel.settings import Settings
-from loadsel.simulation import SimulatedFleet
+from loadsel.simulation.managed import ManagedFleet
 from loadsel.snapshot import Snapshot
 from loadsel.telemetry.rows import batch_from_rows
 from loadsel.times import DAY, MINUTE, SECOND
@@ -29,17 +29,19 @@ def command(**options: Any) -> None:
 
 async def _simulate(service: Service) -> None:
     service.is_simulated = True
-    fleet = SimulatedFleet(service.clock() - HISTORY, seed=service.config.seed)
+    fleet = ManagedFleet(service.clock() - HISTORY, service.config.boot, service.config.seed)
 
     async def report(until: int, every: int) -> None:
         rows = await asyncio.to_thread(fleet.run, until, every, by_zone=True)
         if rows.num_rows:
             await service.ingest(batch_from_rows(rows, service.config))
 
-    log.info("Everything shown is simulated: %d servers, with eight days of history.", len(fleet.names))
+    log.info("Everything shown is simulated: three pools, which follow the advice from now on.")
     await report(service.clock() - 5 * MINUTE, HISTORY_EVERY)
     shown: list[str] = []
     while True:
+        if service.snapshot:
+            fleet.follow(service.snapshot.plans)
         await report(service.clock(), REPORT_EVERY)
         if service.snapshot and (advice := _advice(service.snapshot)) != shown:
             for line in (shown := advice):
