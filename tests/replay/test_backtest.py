@@ -37,7 +37,9 @@ def test_alerts_are_scored_by_breach(two_breaches):
 
 
 def test_the_report_admits_a_loss_and_keeps_names_as_text(two_breaches):
-    lost = Simulation(0.8, "", [], [Balancing("loadsel", 10, 5), Balancing("No action", 10, 0)])
+    lost = Simulation(
+        0.8, "", [], [Balancing("loadsel", 10, 5), Balancing("No action", 10, 0), Balancing("Rival", 11, 0)]
+    )
     page = replay_report(scored(pickle.loads(pickle.dumps(two_breaches)), HOURLY, lost))
     assert "A baseline wins: No action, with 100.0% fewer players moved" in page
     assert "&lt;i&gt;a" in page
