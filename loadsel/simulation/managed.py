@@ -11,7 +11,8 @@ from loadsel.simulation.fleet import REGIONS, SimulatedFleet
 from loadsel.telemetry.batch import STATES
 from loadsel.times import MINUTE
 
-MACHINES, BUSY = 36, 0.5  # that may be started, and the share that the players would fill in an evening
+MACHINES = 90  # that may be started
+BUSY = 0.5  # the share of them that an evening needs, roughly
 BUFFER = 0.25  # by which a pool is sized until its first advice
 STEERED = 0.9  # of the logins; the other players pick a server for themselves
 STOPPED = -1
@@ -88,10 +89,6 @@ class ManagedFleet(SimulatedFleet):
                 continue
             members = members[np.argsort(-load[members], kind="stable")]
             own, room = _shares(is_open[members]), ((self.capacity - load) * is_open)[members]
-            # Those in the launcher are counted by the server that they would pick.
-            self._launching[:, members] = self._random.multinomial(
-                self._launching[:, members].sum(axis=1), own
-            )
             weights = (self._weights * is_open)[members]
             steered = _shares(weights) if weights.any() else own
             waiting = self._queue[members].sum()
@@ -105,7 +102,12 @@ class ManagedFleet(SimulatedFleet):
 
     def _report(self) -> dict[str, Array]:
         report = super()._report()
-        return report | {"state": np.array(STATES)[self._state[report["server"]]]}
+        live = report["server"]
+        # Those in the launcher have no server yet, so each reports an equal part of its pool's.
+        pool = live % len(REGIONS)
+        launching = self._launching.sum(axis=0).reshape(-1, len(REGIONS)).sum(axis=0)
+        parts = launching[pool] / np.bincount(pool)[pool]
+        return report | {"state": np.array(STATES)[self._state[live]], "in_launcher": parts}
 
 
 def _shares(amounts: Floats) -> Floats:

@@ -6,7 +6,6 @@ from playwright.async_api import expect
 
 from loadsel.simulation import SimulatedFleet
 from loadsel.times import DAY, MINUTE
-from tests.report.test_status import tab  # noqa: F401
 from tests.support import MONDAY, loadsel
 
 LONG = "players_" + "on_a_very_long_metric_name_" * 4 + "total"
@@ -26,7 +25,7 @@ def sweep(tmp_path_factory):
     return folder / "out"
 
 
-async def test_a_sweep_marks_its_losses_and_keeps_steps_apart(sweep, tab):  # noqa: F811
+async def test_a_sweep_marks_its_losses_and_keeps_steps_apart(sweep, tab):
     await tab.goto((sweep / "report.html").as_uri())
     await expect(tab.locator("h1 + #conclusion")).to_contain_text("Server-hours range from")
     await expect(tab.locator("#settings")).to_contain_text("2 runs of <b>week.parquet")
@@ -46,7 +45,7 @@ async def test_a_sweep_marks_its_losses_and_keeps_steps_apart(sweep, tab):  # no
         await expect(tab).to_have_title("loadsel replays")
 
 
-async def test_a_report_opens_with_the_bill_and_says_what_it_replayed(sweep, tab):  # noqa: F811
+async def test_a_report_opens_with_the_bill_and_says_what_it_replayed(sweep, tab):
     await tab.goto((sweep / "001-step-15m" / "report.html").as_uri())
     opening = await tab.locator("h1 + #conclusion p").first.inner_text()
     assert all(words in opening for words in ("server-hours", "to pay", "a buffer of 20%", "the best rival"))
@@ -57,7 +56,7 @@ async def test_a_report_opens_with_the_bill_and_says_what_it_replayed(sweep, tab
 
 
 @pytest.mark.parametrize("page", ["report.html", "001-step-15m/report.html"])
-async def test_the_pages_can_be_read_on_a_phone(sweep, tab, page):  # noqa: F811
+async def test_the_pages_can_be_read_on_a_phone(sweep, tab, page):
     await tab.set_viewport_size({"width": 390, "height": 800})
     await tab.goto((sweep / page).as_uri())
     await tab.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")

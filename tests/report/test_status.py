@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
 from loadsel.advisor import Advisor
 from loadsel.report.overview import Overview
@@ -14,10 +14,6 @@ from loadsel.times import HOUR, MINUTE
 from tests.daemon.rig import Rig, row
 from tests.support import MONDAY, eventually, readings, settings
 
-OFFLINE = [
-    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
-    *("--disable-background-networking", "--disable-component-update"),
-]
 MARKUP = '"><img src=x onerror=alert(1)></script>'
 expect.set_options(timeout=60_000)  # it only stops a hang
 
@@ -113,14 +109,6 @@ async def test_a_failed_cycle_is_admitted(aiohttp_client, monkeypatch):
     with pytest.raises(TypeError):
         await rig.cycle_at(MONDAY + MINUTE)
     assert "last cycle failed" in await (await rig.client.get("/")).text()
-
-
-@pytest.fixture
-async def tab(program):
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=program("chromium"), args=OFFLINE)
-        yield await browser.new_page()
-        await browser.close()
 
 
 async def test_in_a_browser_behind_a_token(aiohttp_client, tab):
