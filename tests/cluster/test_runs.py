@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import socket
 import sys
 
@@ -49,6 +50,12 @@ def files_in(folder):
     return {str(file.relative_to(folder)): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
 
 
+def findings_in(folder):
+    """Its files, less the paragraph in which the report says which run it is."""
+    files = files_in(folder)
+    return files | {"report.html": re.sub(rb'(?s)id="settings">.*?</p>', b"", files["report.html"])}
+
+
 @pytest.fixture
 def replayed(tmp_path_factory):
     def replay(*flags, rows=ROWS):
@@ -92,13 +99,13 @@ def test_a_cluster_validates_alike(address, tmp_path):
 def test_a_swept_run_equals_a_plain_replay(replayed):
     swept = replayed("--sweep=step=5m,15m", "--sweep=min-servers=3")
     plain = replayed("--step=15m", "--min-servers=3")
-    assert files_in(swept / "002-step-15m-min_servers-3") == files_in(plain)
+    assert findings_in(swept / "002-step-15m-min_servers-3") == findings_in(plain)
     assert 'href="002-step-15m-min_servers-3/report.html"' in (swept / "report.html").read_text()
 
 
 def test_a_pool_apart_equals_a_replay_of_its_rows(replayed):
     alone = replayed(rows=ROWS.filter(pc.field("pool") == "eu"))
-    assert files_in(replayed("--each-pool") / "002-eu") == files_in(alone)
+    assert findings_in(replayed("--each-pool") / "002-eu") == findings_in(alone)
 
 
 def test_a_pools_name_is_neither_a_path_nor_markup(replayed):
