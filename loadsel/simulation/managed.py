@@ -72,7 +72,6 @@ class ManagedFleet(SimulatedFleet):
 
     def _advance(self, duration: int) -> None:
         load = self._playing.sum(axis=0)
-        self._state[(self._state == DRAINING) & (load == 0)] = STOPPED
         self._state[(self._state == BOOTING) & (self._ready_at <= self.now)] = READY
         for pool, members in self._members.items():
             if pool not in self._advised and self._is_open()[members].any():
@@ -107,7 +106,10 @@ class ManagedFleet(SimulatedFleet):
         pool = live % len(REGIONS)
         launching = self._launching.sum(axis=0).reshape(-1, len(REGIONS)).sum(axis=0)
         parts = launching[pool] / np.bincount(pool)[pool]
-        return report | {"state": np.array(STATES)[self._state[live]], "in_launcher": parts}
+        report |= {"state": np.array(STATES)[self._state[live]], "in_launcher": parts}
+        # A server stops only once it has said that it is empty, or the advice to empty it would stand.
+        self._state[(self._state == DRAINING) & (self._playing.sum(axis=0) == 0)] = STOPPED
+        return report
 
 
 def _shares(amounts: Floats) -> Floats:
