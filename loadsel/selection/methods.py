@@ -54,3 +54,4 @@ class Selection:
     work: float = 0  # features fitted during elimination, as a multiple of all of them
     may_be_luck: bool = False  # the number was to be chosen, and no feature did better than noise would
     memory: State = field(default_factory=dict)  # what the next run should start from
+    penalty: float | None = None  # of the SVM's last pass

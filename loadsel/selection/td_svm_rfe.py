@@ -1,4 +1,4 @@
-"""SVM-RFE whose cuts are chosen, and whose criterion is weighted, by temporal-difference learning."""
+"""SVM-RFE whose cuts, penalty and criterion are steered by temporal-difference learning."""
 
 from collections.abc import Sequence
 from numbers import Integral
@@ -11,14 +11,15 @@ from sklearn.utils._param_validation import Interval
 from loadsel.arrays import Array, Floats, Ints
 from loadsel.errors import InputError
 from loadsel.selection._base import COUNT, SEED, SIZE, TASK, Constraints, Selector
-from loadsel.selection._td.agent import CUTS, Agent
+from loadsel.selection._td.agent import CUTS, PENALTIES, Agent
 from loadsel.selection._td.search import EPISODES, search
 
 
 class TDSVMRFE(Selector):
     """Eliminate features on many splits of the rows, learn from the held-out part, and pool the rankings.
 
-    Columns are standardised inside, so their units do not matter.
+    Columns are standardised inside, so their units do not matter. With class labels and more columns than
+    rows, a final pass on all the rows orders the best features, with the penalty that did best in trials.
 
     Parameters
     ----------
@@ -28,16 +29,18 @@ class TDSVMRFE(Selector):
     time_ordered : whether rows are in time order, so that each split must test on later rows.
     gap : rows left out between the two sides of a time-ordered split.
     cuts : the actions, each a share of the surviving features to drop.
-    shortlist : whether most episodes start from the features that have done best so far.
-    learn : False leaves Q and the scales as they are, which is the ablation's control.
+    penalties : the choices for the final pass, each a penalty on ||w||^2 for every feature in the model.
+    shortlist : whether most episodes, and the final pass, start from the features that have done best so far.
+    learn : False leaves Q, the penalties' values and the scales as they are, as the ablation's control.
     warm_start : whether `fit` starts from the last fit's `memory_`, matching features by name.
     random_state : the seed of the splits and of exploration.
 
     Attributes
     ----------
-    scores_ : by column, the pooled score in [0, 1].
+    scores_ : by column, a score in [0, 1] that falls along `order_`.
     scales_ : by column, the learned factor on the ranking criterion.
     q_values_ : by phase, trend of the loss, and index into `cuts`.
+    penalty_ : the final pass's penalty. Where there is no such pass, the episodes' own, which is 10.
     losses_ : loss by number of features, when that number was chosen. Episodes share their rows and
         their scaling, so it is optimistic; cross-validate a Pipeline to estimate the error.
     may_be_luck_ : whether the number was chosen, and even the one feature kept did no better than noise.
@@ -58,7 +61,7 @@ class TDSVMRFE(Selector):
         "episodes": [COUNT],
         "gap": [Interval(Integral, 0, None, closed="left")],
         **{name: ["boolean"] for name in ("time_ordered", "shortlist", "learn", "warm_start")},
-        "cuts": ["array-like"],
+        **{name: ["array-like"] for name in ("cuts", "penalties")},
     }
 
     def __init__(
@@ -70,6 +73,7 @@ class TDSVMRFE(Selector):
         time_ordered: bool = False,
         gap: int = 0,
         cuts: Sequence[float] = CUTS,
+        penalties: Sequence[float] = PENALTIES,
         shortlist: bool = True,
         learn: bool = True,
         warm_start: bool = False,
@@ -81,6 +85,7 @@ class TDSVMRFE(Selector):
         self.time_ordered = time_ordered
         self.gap = gap
         self.cuts = cuts
+        self.penalties = penalties
         self.shortlist = shortlist
         self.learn = learn
         self.warm_start = warm_start
@@ -89,9 +94,12 @@ class TDSVMRFE(Selector):
     def _rank(self, x: Floats, y: Array, wanted: int | None) -> tuple[Ints, int]:
         if not len(self.cuts) or not all(0 < cut < 1 for cut in self.cuts):
             raise InputError(f"cuts is {self.cuts}; give shares between 0 and 1")
+        if not len(self.penalties) or not all(0 < penalty < np.inf for penalty in self.penalties):
+            raise InputError(f"penalties is {self.penalties}; give numbers above 0")
         names = getattr(self, "feature_names_in_", np.arange(self.n_features_in_))[self._columns]
         names = [str(name) for name in names.tolist()]
-        agent = Agent(names, getattr(self, "memory_", {}) if self.warm_start else {}, self.cuts)
+        memory = getattr(self, "memory_", {}) if self.warm_start else {}
+        agent = Agent(names, memory, self.cuts, self.penalties)
         ranking = search(
             x,
             y,
@@ -106,6 +114,6 @@ class TDSVMRFE(Selector):
         )
         self.scores_ = self._by_column(ranking.scores)
         self.scales_ = np.exp(self._by_column(agent.log_scales))
-        self.q_values_, self.memory_ = agent.q, agent.memory()
+        self.q_values_, self.memory_, self.penalty_ = agent.q, agent.memory(), ranking.penalty
         self.losses_, self.work_, self.may_be_luck_ = ranking.losses, ranking.work, ranking.may_be_luck
         return ranking.order, ranking.kept

@@ -1,4 +1,4 @@
-"""What temporal-difference learning adds: the same code, splits and episodes, with parts switched off."""
+"""What temporal-difference learning adds: the same code and folds, with parts switched off or held fixed."""
 
 import time
 from collections import defaultdict
@@ -13,12 +13,13 @@ from sklearn.metrics import balanced_accuracy_score
 from loadsel import selection
 from loadsel.arrays import Array, Floats, Ints, carried_forward
 from loadsel.errors import InputError
+from loadsel.selection._td.agent import PENALTIES
 from loadsel.selection.table import numeric_columns
 from loadsel.simulation.fleet import SimulatedFleet
 from loadsel.times import DAY, MINUTE
 from loadsel.validation.comparison import GENES, classifier, folds, scaled
 from loadsel.validation.gene_set import GeneSet
-from loadsel.validation.measures import Row, interval
+from loadsel.validation.measures import Row, interval, stability
 
 AHEAD = 5  # readings
 LAGS, WINDOWS = (1, AHEAD), (12, 72)
@@ -75,10 +76,16 @@ def _examples(series: Floats, load: int, origins: Ints) -> Floats:
     return np.asarray(np.arcsinh(5 * np.vstack(columns).T), np.float32)
 
 
-FULL = "learning on"
-ARMS: dict[str, dict[str, Any]] = {
-    FULL: {},
-    "learning off": {"learn": False},
+FULL, RANDOM_PENALTY = "learning on", "random penalty"
+EQUAL_WORK_EPISODES = 200  # a single penalty needs no trials, so it spends their work on episodes
+SINGLE_PENALTIES = {
+    f"always penalty {penalty:g}": {"penalties": (penalty,), "episodes": EQUAL_WORK_EPISODES}
+    for penalty in PENALTIES
+}
+ARMS: dict[str, dict[str, Any]] = {FULL: {}, "learning off": {"learn": False}}
+GENE_ARMS = {**ARMS, **SINGLE_PENALTIES}
+TELEMETRY_ARMS = {
+    **ARMS,
     "learning off, always halving": {"learn": False, "cuts": (0.5,)},
     "learning and shortlist off": {"learn": False, "shortlist": False},
 }
@@ -87,16 +94,20 @@ ROWS, SIGNALS = 12_000, 8
 
 def on_genes(data: GeneSet, seed: int) -> list[Row]:
     """The loss is the balanced error of the chosen genes, over one pass of cross-validation."""
-    rows, y = [], data.labels
+    runs: defaultdict[str, list[tuple[Ints, Row]]] = defaultdict(list)
+    y, random = data.labels, np.random.default_rng([seed, *data.name.encode()])
     for train, test in folds(data, seed):
         x = scaled(data.values, train)
-        for arm in ARMS:
-            genes, cost = _select(x[train], y[train], GENES, seed, task="classification", **ARMS[arm])
+        for arm, options in GENE_ARMS.items():
+            genes, cost = _select(x[train], y[train], GENES, seed, task="classification", **options)
             predicted = classifier().fit(x[:, genes][train], y[train]).predict(x[:, genes][test])
-            loss = 1 - balanced_accuracy_score(y[test], predicted)
-            rows.append(
-                {"domain": "genomics", "set": data.name, "seed": seed, "arm": arm, "loss": loss, **cost}
-            )
+            runs[arm].append((genes, {"loss": 1 - balanced_accuracy_score(y[test], predicted), **cost}))
+        runs[RANDOM_PENALTY].append(runs[random.choice(list(SINGLE_PENALTIES))][-1])
+    rows = []
+    for arm, results in runs.items():
+        about = {"domain": "genomics", "set": data.name, "seed": seed, "arm": arm}
+        steadiness = stability([genes for genes, _ in results], len(data.genes))
+        rows += [{**about, **measures, "stability": steadiness} for _, measures in results]
     return rows
 
 
@@ -107,9 +118,9 @@ def on_telemetry(data: Telemetry | None, seed: int) -> list[Row]:
     cut, gap = 2 * len(sample) // 3, int(np.ceil(data.overlap * len(sample)))
     train, test = np.arange(cut), np.arange(cut + gap, len(sample))
     x, y, rows = scaled(data.x[sample], train), data.y[sample], []
-    for arm in ARMS:
+    for arm, options in TELEMETRY_ARMS.items():
         kept, cost = _select(
-            x[train], y[train], SIGNALS, seed, task="regression", time_ordered=True, gap=gap, **ARMS[arm]
+            x[train], y[train], SIGNALS, seed, task="regression", time_ordered=True, gap=gap, **options
         )
         predicted = Ridge().fit(x[:, kept][train], y[train]).predict(x[:, kept][test])
         loss = float(np.mean((predicted - y[test]) ** 2) / (y[test].var() or 1))
@@ -125,27 +136,27 @@ def _select(x: Floats, y: Array, count: int, seed: int, **options: Any) -> tuple
 
 def summarise(rows: list[Row]) -> list[Row]:
     """Each arm's means, and how the full method differs from it, with intervals over the seeds."""
-    runs: defaultdict[tuple[str, str], defaultdict[int, list[list[float]]]] = defaultdict(
-        lambda: defaultdict(list)
-    )
-    for row in rows:
-        runs[row["domain"], row["arm"]][row["seed"]].append([row["loss"], row["work"], row["seconds"]])
-    means = {
-        key: np.array([np.mean(seeds[seed], axis=0) for seed in sorted(seeds)]).T
-        for key, seeds in runs.items()
-    }
     summary = []
-    for (domain, arm), (loss, work, seconds) in means.items():
-        full_loss, full_work, _ = means[domain, FULL]
-        summary.append(
-            {
-                "domain": domain,
-                "arm": arm,
-                "loss": float(loss.mean()),
-                "work": float(work.mean()),
-                "seconds": float(seconds.mean()),
-                "loss_change": None if arm == FULL else interval(full_loss - loss),
-                "work_ratio": None if arm == FULL else interval(full_work / work),
-            }
-        )
+    for domain, arm in dict.fromkeys((row["domain"], row["arm"]) for row in rows):
+        own, full = _by_seed(rows, domain, arm), _by_seed(rows, domain, FULL)
+        means = {measure: float(values.mean()) for measure, values in own.items()}
+        contrasts = {
+            "loss_change": full["loss"] - own["loss"],
+            "work_ratio": full["work"] / own["work"],
+        }
+        if "stability" in own:
+            contrasts["stability_change"] = full["stability"] - own["stability"]
+        intervals = {name: None if arm == FULL else interval(values) for name, values in contrasts.items()}
+        summary.append({"domain": domain, "arm": arm, **means, **intervals})
     return summary
+
+
+def _by_seed(rows: list[Row], domain: str, arm: str) -> dict[str, Floats]:
+    """Each measure's mean for each seed."""
+    rows = [row for row in rows if (row["domain"], row["arm"]) == (domain, arm)]
+    seeds = np.unique([row["seed"] for row in rows], return_inverse=True)[1]
+    return {
+        measure: np.bincount(seeds, [row[measure] for row in rows]) / np.bincount(seeds)
+        for measure in ("loss", "stability", "work", "seconds")
+        if measure in rows[0]
+    }

@@ -5,14 +5,14 @@ import numpy as np
 from loadsel.arrays import Floats, Ints, Mask
 from loadsel.selection._arrays import best_first, one_against_rest, positions, standardised
 from loadsel.selection._td.agent import Agent, situation
+from loadsel.selection._td.final_pass import narrow, stability_bonus, trial
+from loadsel.selection._td.scaling import by_shared_variance, for_classes
 from loadsel.selection._td.splits import PENALTY, Split, Splits
 from loadsel.selection.methods import Selection
 
-EPISODES = 40
+EPISODES, EPISODES_PER_TRIAL = 40, 4
 WORK_PRICE = 0.1  # the loss that one fit of all an episode's features is worth
 SHORTLIST_SHARE, SHORTLIST_SURPLUS, MIN_SHORTLIST = 1 / 16, 4, 48
-SQUASH = 2  # standard deviations
-MIN_SPREAD = 0.5  # added to a variance within classes, which few samples estimate poorly
 
 FORGONE_GAIN = 0.01  # the share of the best size's gain that a smaller size may give up
 STRETCHES = 50  # of time, taken as independent of each other
@@ -33,16 +33,17 @@ def search(
 ) -> Selection:
     """Rank columns that all vary. Labels count from 0. With a `gap`, rows are in time order."""
     count = x.shape[1]
+    wide = labelled and count > len(x)  # with fewer columns, the penalty matters little
     x = standardised(x).astype(np.float32, copy=False)
-    x, y = (_for_classes(x, y), y) if labelled else (x, standardised(y.astype(float)))
+    x, y = (for_classes(x, y), y) if labelled else (x, standardised(y.astype(float)))
     splitting, exploring = np.random.default_rng(seed).spawn(2)  # so that the policy cannot alter the splits
     sizes, kept = [] if wanted else candidate_sizes(count), wanted or count
     scores, losses, work = np.zeros(count), [], 0
-    splits = Splits(x, y, labelled, gap, splitting)
+    splits = Splits(by_shared_variance(x) if wide else x, y, labelled, gap, splitting)
     for episode in range(1, episodes + 1):
         order, entered = best_first(scores), count
         if shortlist and episode.bit_count() > 1:  # episodes 1, 2, 4, 8... give every feature a new chance
-            entered = min(count, max(MIN_SHORTLIST, SHORTLIST_SURPLUS * kept, int(SHORTLIST_SHARE * count)))
+            entered = _shortlisted(count, kept)
         split = splits.draw(order[:entered])
         work += _eliminate(order[:entered], wanted or 1, split, agent, exploring, learn)
         scores += 1 / (1 + positions(order) / (wanted or 1)) / episodes
@@ -50,23 +51,31 @@ def search(
             curve = [split.fit(order[:size]).loss for size in sizes if size <= entered]
             losses.append(curve + curve[-1:] * (len(sizes) - len(curve)))
             kept = sizes[smallest_adequate(np.array(losses))]
+    penalty = PENALTY
+    if wide:
+        best = best_first(scores)[: _shortlisted(count, kept) if shortlist else count]
+        for _ in range(0, episodes if learn and len(agent.penalties) > 1 else 0, EPISODES_PER_TRIAL):
+            errors, fitted = trial(splits.draw_classifier(), count, len(best), kept, agent.penalties)
+            agent.learn_penalties(stability_bonus(agent.penalties, y) - errors)
+            work += fitted
+        penalty = agent.best_penalty(exploring)
+        order, fitted = narrow(best, kept, splits.unsplit(best), penalty)
+        scores[order], work = scores[best], work + fitted  # the same scores, dealt out in the new order
     if wanted:
-        return Selection(best_first(scores), wanted, scores, {}, work / count)
+        return Selection(best_first(scores), wanted, scores, {}, work / count, penalty=penalty)
 
     best, targets = best_first(scores)[:kept], one_against_rest(y) if labelled else y[None]
     real = beyond_luck(x[:, best].astype(float), targets, count, gap is not None)
     best = best[real] if real.any() else best[:1]
     scores = _put_first(best, scores)
     mean_losses = dict(zip(sizes, np.mean(losses, axis=0).tolist(), strict=True))
-    return Selection(best_first(scores), len(best), scores, mean_losses, work / count, not real.any())
+    return Selection(
+        best_first(scores), len(best), scores, mean_losses, work / count, not real.any(), penalty=penalty
+    )
 
 
-def _for_classes(x: Floats, labels: Ints) -> Floats:
-    """Outliers squashed, as Guyon does, and columns stretched where the classes are tight within."""
-    x, sizes = standardised(np.tanh(x / SQUASH)), np.bincount(labels)
-    sums = (labels == np.arange(len(sizes))[:, None]).astype(x.dtype) @ x
-    within = 1 - (sums**2 / sizes[:, None]).sum(axis=0) / len(x)
-    return np.asarray(x / np.sqrt(within + MIN_SPREAD).astype(x.dtype))
+def _shortlisted(count: int, kept: int) -> int:
+    return min(count, max(MIN_SHORTLIST, SHORTLIST_SURPLUS * kept, int(SHORTLIST_SHARE * count)))
 
 
 def _put_first(features: Ints, scores: Floats) -> Floats:
@@ -87,7 +96,7 @@ def _eliminate(
     action = agent.act(state, random)
     while True:
         alive = features[:left]
-        alive[:] = alive[best_first(_shares(fit.weights) * np.exp(agent.log_scales[alive]))]
+        alive[:] = alive[best_first(fit.shares() * np.exp(agent.log_scales[alive]))]
         if left == wanted:
             return work
         left = max(wanted, min(left - 1, round(left * (1 - agent.cuts[action]))))
@@ -99,12 +108,6 @@ def _eliminate(
             agent.learn(state, action, reward, (next_state, next_action) if left > wanted else None)
             agent.rescale(next_state, features[:left], fit.credit)
         state, action, work = next_state, next_action, work + left
-
-
-def _shares(weights: Floats) -> Floats:
-    """Each feature's share of ||w||^2, summed over the classifiers so that each class has the same say."""
-    squares = weights**2
-    return np.asarray((squares / (squares.sum(axis=1, keepdims=True) + 1e-30)).sum(axis=0))
 
 
 def candidate_sizes(count: int) -> list[int]:

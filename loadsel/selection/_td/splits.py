@@ -13,6 +13,7 @@ PENALTY = 10.0
 BLOCKS = 20
 MAX_ROWS = 2000  # on each side of a split that is fitted row by row
 NEWTON_STEPS = 10
+STEEPNESS = 1.25  # of the curve that turns a row's margin into a part of an error
 
 
 class Fit(NamedTuple):
@@ -20,9 +21,14 @@ class Fit(NamedTuple):
     loss: float  # held out; a model that knows nothing scores about 1
     credit: Floats  # by feature: how fast that loss falls as the feature's scale grows
 
+    def shares(self) -> Floats:
+        """Each feature's share of ||w||^2, summed over the classifiers so that each has the same say."""
+        squares = self.weights**2
+        return np.asarray((squares / (squares.sum(axis=1, keepdims=True) + 1e-30)).sum(axis=0))
+
 
 class Split(Protocol):
-    def fit(self, features: Ints) -> Fit: ...
+    def fit(self, features: Ints, penalty: float = PENALTY) -> Fit: ...
 
 
 class MomentSplit:
@@ -36,9 +42,9 @@ class MomentSplit:
             for total in (train, test)
         )
 
-    def fit(self, features: Ints) -> Fit:
+    def fit(self, features: Ints, penalty: float = PENALTY) -> Fit:
         system = self._train[features].take(features, axis=1)
-        system.flat[:: len(features) + 1] += PENALTY * len(features) / self._rows
+        system.flat[:: len(features) + 1] += penalty * len(features) / self._rows
         weights = np.linalg.solve(system, self._train[-1, features])
         signed = np.zeros(len(self._test))
         signed[features], signed[-1] = -weights, 1
@@ -56,15 +62,25 @@ class RowSplit:
         self._costs, self._test_costs = costs[:, train], costs[:, test] / costs[:, test].sum()
         self._inside = np.ones(self._targets.shape, bool)  # the rows within each margin, from the last fit
 
-    def fit(self, features: Ints) -> Fit:
+    def fit(self, features: Ints, penalty: float = PENALTY) -> Fit:
         test = self._test[features]
-        weights, bias = self._solve(self._train[features], PENALTY * len(features))
+        weights, bias = self._solve(self._train[features], penalty * len(features))
         residual = self._answers - weights @ test - bias
         if self._hinged:
             residual *= residual * self._answers > 0
         pull = self._test_costs * residual
         credit = 2 * (weights * (pull.astype(test.dtype) @ test.T)).sum(axis=0)
         return Fit(weights, float((pull * residual).sum()), credit)
+
+    def error(self, features: Ints, penalty: float) -> float:
+        """The held-out balanced error. Close calls count in part, which steadies it on few rows."""
+        weights, bias = self._solve(self._train[features], penalty * len(features))
+        outputs, truth = weights @ self._test[features] + bias, self._answers > 0
+        if len(outputs) == 1:
+            outputs, truth = np.vstack([-outputs, outputs]), np.vstack([~truth, truth])
+        margins = (outputs * truth).sum(axis=0) - np.where(truth, -np.inf, outputs).max(axis=0)
+        errors, sizes = (1 - np.tanh(STEEPNESS * margins)) / 2, truth.sum(axis=1)
+        return float(np.mean((truth @ errors)[sizes > 0] / sizes[sizes > 0]))
 
     def _solve(self, x: Floats, penalty: float) -> tuple[Floats, Floats]:
         """Newton's method: least squares on the rows within the margin, until they stay the same."""
@@ -94,8 +110,8 @@ class _Among(NamedTuple):
     features: Ints  # in rising order
     split: Split  # of those alone
 
-    def fit(self, features: Ints) -> Fit:
-        return self.split.fit(np.searchsorted(self.features, features))
+    def fit(self, features: Ints, penalty: float = PENALTY) -> Fit:
+        return self.split.fit(np.searchsorted(self.features, features), penalty)
 
 
 class Splits:
@@ -118,13 +134,28 @@ class Splits:
 
     def draw(self, features: Ints) -> Split:
         """The next split. It holds only these features, as most episodes need few."""
-        gap, random, features = self._gap, self._random, np.sort(features)
-        sides = resampled(self._groups, random) if gap is None else _forward(self._edges, gap, random)
+        features = np.sort(features)
         if self._by_row:
-            train, test = (random.permutation(side)[:MAX_ROWS] for side in sides)
-            columns = self._columns if len(features) == len(self._columns) else self._columns[features]
-            return _Among(features, RowSplit(columns, self._targets, self._labelled, train, test))
-        return _Among(features, MomentSplit(*(self._total(side, features) for side in sides)))
+            return _Among(features, self._of_rows(features, self._sides()))
+        return _Among(features, MomentSplit(*(self._total(side, features) for side in self._sides())))
+
+    def draw_classifier(self) -> RowSplit:
+        """The next split of labelled rows, with every feature."""
+        return self._of_rows(np.arange(len(self._columns)), self._sides())
+
+    def unsplit(self, features: Ints) -> Split:
+        """Labelled rows, with none held out."""
+        features, rows = np.sort(features), self._edges[:-1]
+        return _Among(features, self._of_rows(features, (rows, rows)))
+
+    def _sides(self) -> tuple[Ints, Ints]:
+        gap, random = self._gap, self._random
+        return resampled(self._groups, random) if gap is None else _forward(self._edges, gap, random)
+
+    def _of_rows(self, features: Ints, sides: tuple[Ints, Ints]) -> RowSplit:
+        train, test = (self._random.permutation(side)[:MAX_ROWS] for side in sides)
+        columns = self._columns if len(features) == len(self._columns) else self._columns[features]
+        return RowSplit(columns, self._targets, self._labelled, train, test)
 
     def _total(self, blocks: Ints, features: Ints) -> Floats:
         width = len(self._moments[0])
