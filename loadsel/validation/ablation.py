@@ -82,10 +82,10 @@ SINGLE_PENALTIES = {
     f"always penalty {penalty:g}": {"penalties": (penalty,), "episodes": EQUAL_WORK_EPISODES}
     for penalty in PENALTIES
 }
-ARMS: dict[str, dict[str, Any]] = {FULL: {}, "learning off": {"learn": False}}
-GENE_ARMS = {**ARMS, **SINGLE_PENALTIES}
-TELEMETRY_ARMS = {
-    **ARMS,
+GENE_ARMS: dict[str, dict[str, Any]] = {FULL: {}, **SINGLE_PENALTIES}
+TELEMETRY_ARMS: dict[str, dict[str, Any]] = {
+    FULL: {},
+    "learning off": {"learn": False},
     "learning off, always halving": {"learn": False, "cuts": (0.5,)},
     "learning and shortlist off": {"learn": False, "shortlist": False},
 }

@@ -1,9 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.linear_model import Ridge
+from sklearn.metrics import balanced_accuracy_score
 from sklearn.svm import LinearSVC
 
 from loadsel.errors import InputError
@@ -64,6 +65,70 @@ def test_a_warm_start_follows_features_by_name():
     selector.set_params(learn=False).fit(reordered, y)
     assert selector.scales_.tolist() == [before[name] for name in reordered.columns]
     assert len(set(before.values())) > 1 and selector.q_values_.any()
+
+
+def masked():
+    """Columns 0 to 3 tell the classes apart, under noise that only columns 4 to 7 can cancel."""
+    random = np.random.default_rng(1)
+    y, x = np.arange(120) % 2, random.normal(size=(120, 150))
+    x[:, :8] = 0.3 * x[:, :8] + 2 * random.normal(size=(120, 1))
+    x[:, :4] += y[:, None]
+    x[:, 8:40] += 0.5 * y[:, None]
+    return x, y
+
+
+def test_a_lighter_penalty_is_learned_only_where_it_pays():
+    x, y = masked()
+    learned, heavy = (
+        TDSVMRFE(4, random_state=0, **options).fit(x, y) for options in ({}, {"penalties": [16]})
+    )
+    assert learned.penalty_ < 16 == heavy.penalty_
+    assert set(learned.order_[:4]) & {4, 5, 6, 7} and not set(heavy.order_[:4]) & {4, 5, 6, 7}
+    x[:, 100:104] += 4 * y[:, None]
+    assert TDSVMRFE(4, random_state=0).fit(x, y).penalty_ == 16
+
+
+def test_a_warm_start_keeps_the_penalty_unless_the_choices_change():
+    selector = TDSVMRFE(4, warm_start=True, random_state=0).fit(*masked())
+    learned, values = selector.penalty_, selector.memory_["penalty_values"].copy()
+    assert selector.set_params(learn=False).fit(*masked()).penalty_ == learned
+    assert selector.memory_["penalty_values"].tolist() == values.tolist()
+    assert not selector.set_params(penalties=(2, 3)).fit(*masked()).memory_["penalty_values"].any()
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+def test_a_tall_table_pays_for_no_trials(labelled):
+    x, y = signals(300, 20)
+    fitted = TDSVMRFE(3, episodes=4, random_state=0).fit(x, y > 0 if labelled else y)
+    assert fitted.memory_["trials"] == 0 and fitted.penalty_ == splits.PENALTY
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.integers(4, 12), st.integers(2, 3), st.none() | st.integers(1, 70), st.booleans(), st.booleans())
+def test_any_wide_table_gets_scores_that_fall_along_its_order(rows, classes, wanted, shortlist, time_ordered):
+    x = np.random.default_rng(rows).normal(size=(rows, 70))
+    fitted = TDSVMRFE(wanted, episodes=3, shortlist=shortlist, time_ordered=time_ordered, random_state=0)
+    fitted.fit(x, (np.arange(rows) % classes).astype(str))
+    assert sorted(fitted.order_) == list(range(70)) and (np.diff(fitted.scores_[fitted.order_]) <= 0).all()
+    assert np.isfinite(fitted.memory_["penalty_values"]).all()
+
+
+@pytest.mark.parametrize("penalties", [(), (0,), (1, -1), (np.inf,), (np.nan,)])
+def test_impossible_penalties_are_refused(penalties):
+    with pytest.raises(InputError, match="above 0"):
+        TDSVMRFE(penalties=penalties).fit(*signals(50, 20))
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_trials_error_is_the_balanced_error_when_no_call_is_close(classes, monkeypatch):
+    monkeypatch.setattr(splits, "STEEPNESS", 1e9)
+    x, y = signals(200, 12)
+    labels, features = np.digitize(y, [1, -1][: classes - 1][::-1]), np.arange(12)
+    split = splits.RowSplit(x.T, one_against_rest(labels), True, np.arange(120), np.arange(120, 200))
+    weights, bias = split._solve(x[:120].T, 12)
+    outputs = weights @ x[120:].T + bias
+    predicted = outputs.argmax(axis=0) if classes > 2 else outputs[0] > 0
+    assert split.error(features, 1) == pytest.approx(1 - balanced_accuracy_score(labels[120:], predicted))
 
 
 def test_sarsa_update():

@@ -1,4 +1,6 @@
 import hashlib
+import json
+import shutil
 import subprocess
 import sys
 import threading
@@ -10,10 +12,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import rdata
+from click.testing import CliRunner
 from scipy.io import savemat
 
 from loadsel.errors import InputError
 from loadsel_adapters.datasets import public_copies, read_gene_table, sets_in
+from loadsel_daemon.cli.validate import command
 
 COPIES = {copy.name: copy for copy in public_copies()}
 COUNTS = b"\tN1\tN2\tT1\nlet-7a\t1\t2\t3\nlet-7b\t4\t5\t6\n"
@@ -21,7 +25,10 @@ COUNTS = b"\tN1\tN2\tT1\nlet-7a\t1\t2\t3\nlet-7b\t4\t5\t6\n"
 
 @pytest.fixture
 def mirror(tmp_path):
-    """A local server with a small stand-in for the cervical set, and the paths that it was asked for."""
+    """A local server with a small stand-in for the cervical set, and the paths that it was asked for.
+
+    Under /moved it redirects, and under /cut it hangs up half way through the file.
+    """
     (path,) = (copy := COPIES["rnaseq_cervical"]).files
     file = tmp_path / "served" / copy.repository / copy.commit / path
     file.parent.mkdir(parents=True)
@@ -29,6 +36,19 @@ def mirror(tmp_path):
     asked = []
 
     class Handler(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            if self.path.startswith("/moved/"):
+                self.send_response(302)
+                self.send_header("Location", self.path.removeprefix("/moved"))
+                self.end_headers()
+            elif self.path.startswith("/cut/"):
+                self.send_response(200)
+                self.send_header("Content-Length", str(len(COUNTS)))
+                self.end_headers()
+                self.wfile.write(COUNTS[:10])
+            else:
+                super().do_GET()
+
         def log_request(self, *_):
             asked.append(self.path)
 
@@ -59,6 +79,43 @@ def test_a_wrong_checksum_and_a_missing_file_are_refused(mirror, tmp_path):
     with pytest.raises(InputError, match="could not be fetched"):
         COPIES["glioma"].download(mirror[0], tmp_path / "cache")
     assert not [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]
+
+
+def test_a_broken_transfer_leaves_nothing_and_a_redirect_is_followed(mirror, tmp_path):
+    root, copy, _ = mirror
+    with pytest.raises(InputError, match="could not be fetched"):
+        copy.download(f"{root}/cut", tmp_path / "cache")
+    assert not [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]
+    assert copy.download(f"{root}/moved/", tmp_path / "cache").values.shape == (3, 2)
+
+
+def test_a_mirror_that_is_no_url_is_named_as_the_fault(mirror, tmp_path):
+    arguments = ["--mirror", mirror[0].removeprefix("http://"), "--cache", tmp_path, "--out", tmp_path]
+    with pytest.raises(InputError, match="--mirror"):
+        CliRunner().invoke(command, list(map(str, arguments)), catch_exceptions=False)
+
+
+def test_the_command_downloads_what_a_mirror_has_and_names_the_rest(real_data, mirror, tmp_path):
+    root, _, asked = mirror
+    originals = real_data / "genomics" / "originals"
+    served = {name: copy for name, copy in COPIES.items() if (originals / name).is_dir()}
+    for copy in served.values():
+        for path, original in zip(copy.files, copy.paths_in(originals), strict=True):
+            file = tmp_path / "served" / copy.repository / copy.commit / path
+            file.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(original, file)
+
+    def run(*options):
+        folders = ["--mirror", root, "--cache", str(tmp_path / "cache"), "--out", str(tmp_path / "out")]
+        quick = ["--part=comparison", "--method=f-test", "--repeats=1"]
+        assert CliRunner().invoke(command, [*folders, *quick, *options]).exit_code == 0
+        return json.loads((tmp_path / "out/validation.json").read_text())
+
+    results = run()
+    assert {row["set"] for row in results["comparison"]} == set(served) != set()
+    assert set(results["left_out"]) == set(COPIES) - set(served)
+    asked.clear()
+    assert run("--set=golub")["sets"][0]["samples"] == 72 and not asked
 
 
 @pytest.mark.parametrize(

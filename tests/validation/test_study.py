@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from loadsel.errors import InputError
-from loadsel.validation import papers
+from loadsel.validation import ablation, papers
 from loadsel.validation.comparison import LEAKY, folds
 from loadsel.validation.design import Study
 from loadsel.validation.gene_set import GeneSet
@@ -86,7 +86,9 @@ def test_results_do_not_depend_on_where_or_when_jobs_run():
     assert validate(study, [gene_set("golub")], map=elsewhere) == validate(study, [gene_set("golub")])
 
 
-def test_the_command_writes_every_part(tmp_path):
+def test_the_command_writes_every_part(tmp_path, monkeypatch):
+    for options in ablation.SINGLE_PENALTIES.values():
+        monkeypatch.setitem(options, "episodes", 4)  # to keep the test quick
     for name in ("golub", "brunet_leukemia", "colon_alon"):
         data = gene_set(name, 60)
         frame = pd.DataFrame(data.values, columns=data.genes)
@@ -119,9 +121,21 @@ def test_the_command_writes_every_part(tmp_path):
     assert "unlabelled was left out" in page and "<b>tumour" not in page and page.count("<svg") == 5
 
     results, page = run("--set=golub", "--part=ablation")
-    without = [row for row in results["ablation"] if row["arm"] == "learning off"]
-    assert [row["domain"] for row in without] == ["genomics", "telemetry"]
-    assert all(0 < row["work_ratio"]["mean"] < 1 for row in without) and page.count("<svg") == 2
+    arms = {(row["domain"], row["arm"]): row for row in results["ablation"]}
+    assert 0 < arms["telemetry", "learning off"]["work_ratio"]["mean"] < 1
+    assert arms["genomics", "random penalty"]["stability"] > 0.3
+    assert "always penalty 16" in page and page.count("<svg") == 2
+
+
+def test_the_ablation_pairs_its_arms_by_seed():
+    rows = [
+        {"domain": "genomics", "seed": seed, "arm": arm, "loss": loss, "work": work, "seconds": 1}
+        for seed in (7, 3, 5)
+        for arm, loss, work in ((ablation.FULL, seed, 1), ("other", seed + 2, 4))
+    ]
+    _, other = ablation.summarise(rows)
+    assert (other["loss"], other["work_ratio"]["mean"]) == (7, 0.25)
+    assert other["loss_change"] == {"mean": -2, "low": -2, "high": -2}
 
 
 def test_golubs_test_samples_are_classified(real_data):

@@ -68,6 +68,8 @@ def public_copies() -> list[PublicCopy]:
 
 
 def public_sets(root: str, cache: Path | None) -> Readers:
+    if not root.startswith(("http://", "https://")):
+        raise InputError(f"--mirror is {root!r}; give a URL that starts with http:// or https://")
     folder = cache or Path(originals.from_extra("pooch").os_cache("loadsel")) / "genomics"
     return {copy.name: partial(copy.download, root, folder) for copy in public_copies()}
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from loadsel.arrays import Floats, Ints
 from loadsel.selection._arrays import best_first
-from loadsel.selection._td.splits import PENALTY, RowSplit, Split
+from loadsel.selection._td.agent import Agent
+from loadsel.selection._td.splits import PENALTY, Split, Splits
 
 CUT, DEEP_CUT = 0.25, 0.7  # on the shortlist, and on the way to it
 MOMENTUM = 0.9  # the weight of a feature's earlier rounds in its standing
@@ -29,23 +30,27 @@ def narrow(features: Ints, wanted: int, split: Split, penalty: float, cut: float
             return features, work
 
 
-def trial(
-    split: RowSplit, count: int, shortlisted: int, wanted: int, penalties: list[float]
-) -> tuple[Floats, int]:
-    """The held-out error of a final pass with each penalty, and the number of features fitted.
+def learn_penalty(
+    agent: Agent, splits: Splits, labels: Ints, shortlisted: int, wanted: int, trials: int
+) -> int:
+    """Rehearse the final pass with each penalty on new splits, and count the features fitted.
 
-    The split makes its own shortlist, as the pooled one has seen its held-out rows.
+    Each split makes its own shortlist, as the pooled one has seen its held-out rows.
     """
-    order, work = narrow(np.arange(count), shortlisted, split, PENALTY, DEEP_CUT)
-    errors = []
-    for penalty in penalties:
-        best, fitted = narrow(order[:shortlisted], wanted, split, penalty)
-        errors.append(split.error(best[:wanted], JUDGE_PENALTY))
-        work += fitted + wanted
-    return np.array(errors), work
+    bonus, work = _stability_bonus(agent.penalties, labels), 0
+    for _ in range(trials):
+        split, errors = splits.draw_classifier(), []
+        order, fitted = narrow(np.arange(len(agent.names)), shortlisted, split, PENALTY, DEEP_CUT)
+        work += fitted
+        for penalty in agent.penalties:
+            best, fitted = narrow(order[:shortlisted], wanted, split, penalty)
+            errors.append(split.error(best[:wanted], JUDGE_PENALTY))
+            work += fitted + wanted
+        agent.learn_penalties(bonus - errors)
+    return work
 
 
-def stability_bonus(penalties: list[float], labels: Ints) -> Floats:
+def _stability_bonus(penalties: list[float], labels: Ints) -> Floats:
     """What a heavier penalty is worth. With few rows in a class, a lighter one often wins by luck."""
     sizes = np.bincount(labels)
     effective_rows = len(sizes) ** 2 / (1 / sizes).sum()

@@ -1,11 +1,13 @@
 """Episodes of elimination, pooled into one ranking."""
 
+from math import ceil
+
 import numpy as np
 
 from loadsel.arrays import Floats, Ints, Mask
 from loadsel.selection._arrays import best_first, one_against_rest, positions, standardised
 from loadsel.selection._td.agent import Agent, situation
-from loadsel.selection._td.final_pass import narrow, stability_bonus, trial
+from loadsel.selection._td.final_pass import learn_penalty, narrow
 from loadsel.selection._td.scaling import by_shared_variance, for_classes
 from loadsel.selection._td.splits import PENALTY, Split, Splits
 from loadsel.selection.methods import Selection
@@ -33,7 +35,7 @@ def search(
 ) -> Selection:
     """Rank columns that all vary. Labels count from 0. With a `gap`, rows are in time order."""
     count = x.shape[1]
-    wide = labelled and count > len(x)  # with fewer columns, the penalty matters little
+    wide = labelled and count > len(x)
     x = standardised(x).astype(np.float32, copy=False)
     x, y = (for_classes(x, y), y) if labelled else (x, standardised(y.astype(float)))
     splitting, exploring = np.random.default_rng(seed).spawn(2)  # so that the policy cannot alter the splits
@@ -54,10 +56,8 @@ def search(
     penalty = PENALTY
     if wide:
         best = best_first(scores)[: _shortlisted(count, kept) if shortlist else count]
-        for _ in range(0, episodes if learn and len(agent.penalties) > 1 else 0, EPISODES_PER_TRIAL):
-            errors, fitted = trial(splits.draw_classifier(), count, len(best), kept, agent.penalties)
-            agent.learn_penalties(stability_bonus(agent.penalties, y) - errors)
-            work += fitted
+        if learn and len(agent.penalties) > 1:
+            work += learn_penalty(agent, splits, y, len(best), kept, ceil(episodes / EPISODES_PER_TRIAL))
         penalty = agent.best_penalty(exploring)
         order, fitted = narrow(best, kept, splits.unsplit(best), penalty)
         scores[order], work = scores[best], work + fitted  # the same scores, dealt out in the new order
