@@ -23,7 +23,8 @@ COLUMNS = {
     "capacity": {"pool": TEXT, "timestamp": UTC_TIME, "desired": WHOLE, "current": WHOLE, "capacity": REAL},
     "pools": {"pool": TEXT, "timestamp": UTC_TIME, "demand": REAL, "capacity": REAL}
     | dict.fromkeys(("servers", "draining"), WHOLE),
-    "features": {"timestamp": UTC_TIME, "feature": TEXT, "metric": TEXT, "rank": WHOLE},
+    "features": {"timestamp": UTC_TIME, "feature": TEXT, "metric": TEXT, "rank": WHOLE}
+    | {"importance": REAL, "lead": WHOLE, "gain": REAL},
     "actions": dict.fromkeys(("id", "pool", "kind", "server", "destination"), TEXT)
     | {"amount": WHOLE, "timestamp": UTC_TIME, "deadline": UTC_TIME, "expires": UTC_TIME, "reason": TEXT}
     | {"rule": TEXT, "figures": pa.map_(TEXT, REAL)},
@@ -37,8 +38,11 @@ def table_of(kind: str, rows: list[tuple[object, ...]]) -> pa.Table:
 
 
 def feature_table(model: Model) -> pa.Table:
-    ranked = enumerate(model.features, start=1)
-    return table_of("features", [(model.fitted_at, kept.name, kept.metric, rank) for rank, kept in ranked])
+    rows: list[tuple[object, ...]] = [
+        (model.fitted_at, kept.name, kept.metric, rank, kept.importance, kept.lead // SECOND, kept.gain)
+        for rank, kept in enumerate(model.features, start=1)
+    ]
+    return table_of("features", rows)
 
 
 def forecast_table(

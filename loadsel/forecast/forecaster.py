@@ -10,9 +10,11 @@ from loadsel.arrays import Floats, Ints, Mask, ReadCells, State, grown
 from loadsel.forecast.calibration import FORECAST_METHODS
 from loadsel.forecast.events import Calendar
 from loadsel.forecast.features import ROWS_AT_ONCE, build_features
-from loadsel.forecast.features.exogenous import signal_features
+from loadsel.forecast.features.catalog import EVERY_FEATURE
 from loadsel.forecast.features.history_reader import HistoryReader, yesterday
 from loadsel.forecast.model import Model
+from loadsel.forecast.signals.correction import SignalCorrection
+from loadsel.forecast.signals.trial import draw_signal_trial
 from loadsel.forecast.stream import Forecast, ForecastStream, RawPredictions
 from loadsel.forecast.training import RefitJob
 from loadsel.forecast.training_set import draw_training_set
@@ -22,7 +24,8 @@ from loadsel.telemetry.ring_buffer import unknown
 
 FIRST_REFIT = 16  # steps of history
 DRIFT_REFITS = 4  # at most, in the time between two scheduled ones
-MAX_EXAMPLES, MIN_EFFORT = 40_000, 0.1
+MAX_EXAMPLES, MIN_EFFORT, MIN_EFFORT_TO_CHOOSE = 40_000, 0.1, 0.3
+CHOICE_GROWTH, CHOICE_REFITS = 1.8, 10  # own features are chosen again when history or time has grown so far
 UNHASHED = -1
 
 
@@ -36,6 +39,7 @@ class Forecaster:
         self._calendar = Calendar(self._settings, self._in_pool)
         self._demand = self._reader(history.demand, lead=self._lead)
         self._streams: list[ForecastStream] = []
+        self._signals = SignalCorrection(history)
         self._history_at_refit = 0
         self._hashes: Ints = np.empty(0, np.int64)  # of names, by slot
 
@@ -55,6 +59,7 @@ class Forecaster:
         """A forecast from each origin in turn, for those of the slots that reported lately."""
         if origins[0] < stream.newest - STALE_STEPS:
             stream.rewind(int(origins[-1]))
+            self._signals.forget()
         recent = stream.reader.read(slots[:, None], origins[:, None, None] + np.arange(-STALE_STEPS, 1))
         at, of = np.nonzero(~np.isnan(recent).all(axis=-1))
         raw = self._predict_all(stream, slots[of], origins[at], recent[at, of, -1])
@@ -80,15 +85,27 @@ class Forecaster:
     def prepare_refit(self) -> RefitJob | None:
         # The next step is always among the horizons, since sizing looks at it.
         horizons = np.union1d(self._settings.horizon_steps, 1)
-        now, effort = self._history.newest * self._settings.step, self._effort()
-        training_set = draw_training_set(self._history, self._demand, horizons, int(effort * MAX_EXAMPLES))
-        return RefitJob(self._settings, now, self.model, training_set, effort) if training_set else None
+        history, model, settings = self._history, self.model, self._settings
+        now = history.newest * settings.step
+        chooses = (
+            history.length >= CHOICE_GROWTH * model.chosen_on
+            or not 0 <= now - model.chosen_at < CHOICE_REFITS * settings.refit_every
+            or (settings.selector == "all" and model.own_features != EVERY_FEATURE)
+        )
+        effort = max(self._unseen_share(), MIN_EFFORT_TO_CHOOSE if chooses else MIN_EFFORT)
+        names = EVERY_FEATURE if chooses else model.own_features
+        training_set = draw_training_set(history, self._demand, horizons, int(effort * MAX_EXAMPLES), names)
+        if not training_set:
+            return None
+        trial = draw_signal_trial(history, self._demand, model, training_set)
+        return RefitJob(settings, now, model, training_set, effort, chooses * history.length, trial)
 
     def adopt(self, model: Model) -> None:
         self.model, self._history_at_refit = model, self._history.length
 
     def clear(self, slots: Ints) -> None:
         self._hashes[slots[slots < len(self._hashes)]] = UNHASHED
+        self._signals.forget(slots)
         for stream in self._streams:
             stream.clear(slots)
 
@@ -102,15 +119,15 @@ class Forecaster:
             if str(position) in state["tracks"]:
                 stream.restore(state["tracks"][str(position)])
 
-    def _effort(self) -> float:
-        """The share of a full refit that is called for: that of history which the model has not seen."""
+    def _unseen_share(self) -> float:
+        """How much of history is new to the model."""
         history, fitted_at = self._history, self.model.fitted_at
         if fitted_at is None:
             return 1
         unseen = max(
             history.newest - fitted_at // self._settings.step, history.length - self._history_at_refit
         )
-        return float(np.clip(unseen / max(1, history.length), MIN_EFFORT, 1))
+        return min(1, unseen / max(1, history.length))
 
     def _predict_all(
         self, stream: ForecastStream, slots: Ints, origins: Ints, observed: Floats
@@ -124,9 +141,9 @@ class Forecaster:
         return raw
 
     def _predict(self, reader: HistoryReader, horizons: Ints, origins: Ints, out: RawPredictions) -> None:
-        features = build_features(reader, out.slots, origins, horizons)
-        median, spread = self.model.predict(
-            features, signal_features(self._history, self.model.signals, out.slots, origins)
+        features = build_features(reader, out.slots, origins, horizons, self.model.own_features)
+        median, spread = self._signals.apply(
+            self.model.signals, reader, out.slots, origins, horizons, *self.model.predict(features)
         )
         out.planned[:] = self._calendar.adjust(reader, out.slots, origins, horizons, median, spread).T
         naive = yesterday(reader.read, reader.clock, out.slots, origins, horizons, features.last)

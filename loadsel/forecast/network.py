@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from loadsel.arrays import Floats, Ints
+from loadsel.arrays import Floats, Ints, Mask, nan_to_zero
 
 UPPER = 0.95
 BATCH, WARM_UP = 256, 5
@@ -18,7 +18,7 @@ MAX_GRADIENT = 8  # no one example may pull harder than this
 
 class Examples(NamedTuple):
     inputs: Floats  # by example and feature
-    base_forecasts: Floats
+    base_forecasts: Floats  # NaN for one that is withheld
     change: Floats  # what happened
     weight: Floats
 
@@ -46,6 +46,17 @@ class Network:
     def predict(self, inputs: Floats, base_forecasts: Floats) -> tuple[Floats, Floats]:
         """The median change, and the distance from it to the upper bound."""
         return _heads(self._activations(inputs)[-1], base_forecasts)[:2]
+
+    def part(self, inputs: Mask, base_forecasts: Mask) -> Self:
+        """A smaller network that acts as this one would if the rest were withheld."""
+        first, *middle, last = self.layers
+        return type(self)([first[np.r_[True, inputs]], *middle, last[:, np.r_[base_forecasts, True, True]]])
+
+    def with_part(self, part: Self, inputs: Mask, base_forecasts: Mask) -> Self:
+        """This network, with the weights of a `part` put back."""
+        first, last = self.layers[0].copy(), self.layers[-1].copy()
+        first[np.r_[True, inputs]], *middle, last[:, np.r_[base_forecasts, True, True]] = part.layers
+        return type(self)([first, *middle, last])
 
     def losses(self, examples: Examples) -> Floats:
         """Each example's absolute error of the median, plus pinball loss of the bound."""
@@ -93,9 +104,8 @@ class Network:
         median, spread, shares = _heads(outputs, examples.base_forecasts)
         on_median = np.sign(median - examples.change)
         on_upper = (median + spread > examples.change) - np.float32(UPPER)
-        on_shares = (
-            on_median[:, None] * shares * (examples.base_forecasts - (median - outputs[:, -2])[:, None])
-        )
+        blend = (median - outputs[:, -2])[:, None]
+        on_shares = on_median[:, None] * shares * (nan_to_zero(examples.base_forecasts) - blend)
         # Capping the bound's slope itself would favour hits over misses, and so lower the quantile.
         on_spread = on_upper * np.minimum(spread, MAX_GRADIENT)
         slope = np.column_stack([np.clip(on_shares, -MAX_GRADIENT, MAX_GRADIENT), on_median, on_spread])
@@ -108,7 +118,7 @@ class Network:
 
 
 def _heads(outputs: Floats, base_forecasts: Floats) -> tuple[Floats, Floats, Floats]:
-    shares = np.exp(np.clip(outputs[:, :-2], -25, 25))
+    shares = np.exp(np.clip(outputs[:, :-2], -25, 25)) * ~np.isnan(base_forecasts)
     shares /= np.einsum("ij->i", shares)[:, None]
-    median = np.einsum("ij,ij->i", shares, base_forecasts) + outputs[:, -2]
+    median = np.einsum("ij,ij->i", shares, nan_to_zero(base_forecasts)) + outputs[:, -2]
     return median, np.exp(np.clip(outputs[:, -1], -20, 8)), shares

@@ -1,41 +1,52 @@
 """The bounded, seeded sample of history that a refit learns from."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from loadsel.arrays import Floats, Ints, Mask, nan_mean, nan_to_zero, paired, unpaired
 from loadsel.forecast.features import ROWS_AT_ONCE, Features, build_features
-from loadsel.forecast.features.exogenous import Signal, candidates, signal_features
 from loadsel.forecast.features.history_reader import HistoryReader
 from loadsel.telemetry.history import History
 
-MAX_SIGNAL_CELLS, MIN_ROWS = 12_000_000, 32
+MIN_ROWS = 32
 POOL_SHARE = 0.1  # of the attention, for the pools' totals
 RECENCY = 1.5  # above 1, recent history is drawn more often than old
-MAX_LEAD = 24  # steps
+SIZE_MATTERS = 0.85  # 0 would weigh all servers alike, and 1 by their error in players
 
 
 @dataclass(frozen=True)
 class TrainingSet:
     """Rows are in time order, on the last axis."""
 
+    slots: Ints
     origins: Ints
     horizons: Ints
     is_pool: Mask
     unit: Floats  # what makes the sizes of different load metrics comparable
-    chance: Floats  # how much more likely each row was to be drawn for its series' activity
     features: Features
-    candidates: list[Signal]
-    signals: Floats  # by candidate and row
     change: Floats  # by horizon and row, in the features' units; NaN where unknown
-    path: Floats  # by step ahead and row: the change in that step alone
+    weight: Floats  # likewise
     population: float  # about how many rows the whole history holds
+
+    def thinned(self, examples: int) -> Self:
+        """Evenly spaced rows, with about so many examples at most."""
+        count = len(self.slots)
+        rows = np.linspace(0, count - 1, min(count, max(MIN_ROWS, examples // len(self.horizons)))).astype(
+            int
+        )
+        by_row = ("slots", "origins", "is_pool", "unit", "change", "weight")
+        names, *columns = self.features
+        return replace(
+            self,
+            features=Features(names, *(np.take(column, rows, axis=-1) for column in columns)),
+            **{name: getattr(self, name)[..., rows] for name in by_row},
+        )
 
 
 def draw_training_set(
-    history: History, reader: HistoryReader, horizons: Ints, examples: int
+    history: History, reader: HistoryReader, horizons: Ints, examples: int, names: frozenset[str]
 ) -> TrainingSet | None:
     """A training set from history as it is now, or None while there is too little history."""
     index, newest = history.index, history.newest
@@ -44,12 +55,11 @@ def draw_training_set(
     random = np.random.default_rng([history.settings.seed, newest])
     # By name, since slots depend on the order of arrival.
     series = np.array([slot for known in (index.servers, index.pools) for _, slot in sorted(known.items())])
-    signals = candidates(history)
-    wanted = min(examples // len(horizons), MAX_SIGNAL_CELLS // max(1, len(signals)))
+    wanted = max(MIN_ROWS, examples // len(horizons))
 
     activity = _activity(reader, series, newest - 1 - (span * random.random(128) ** RECENCY).astype(int))
     unit = _units(history, series, activity)
-    odds = shared_out(np.sqrt(activity / unit), index.is_pool[series])
+    odds = _shared_out(np.sqrt(activity / unit), index.is_pool[series])
     picks = random.choice(len(series), 4 * wanted, p=odds)
     origins = newest - 1 - (span * random.random(len(picks)) ** RECENCY).astype(int)
     usable = ~np.isnan(history.measured(series[picks], origins))
@@ -60,24 +70,28 @@ def draw_training_set(
     origins, picks = unpaired(np.sort(pairs[np.argsort(first_drawn)[:wanted]]))
     slots = series[picks]
 
-    features = _chunked_features(reader, slots, origins, horizons)
-    leads = np.arange(min(horizons.max(), MAX_LEAD) + 1)[:, None]
+    features = chunked_features(reader, slots, origins, horizons, names)
+    chance = -np.expm1(-odds[picks] * len(origins) / span)  # a row is drawn once at most
     return TrainingSet(
+        slots=slots,
         origins=origins,
         horizons=horizons,
         is_pool=index.is_pool[slots],
         unit=unit[picks],
-        chance=-np.expm1(-odds[picks] * len(origins) / span),  # a row is drawn once at most
         features=features,
-        candidates=signals,
-        signals=signal_features(history, signals, slots, origins),
         change=(history.measured(slots, origins + horizons[:, None]) - features.last) / features.scale,
-        path=np.diff(history.measured(slots, origins + leads), axis=0) / features.scale[0],
+        weight=example_weights(features.scale / unit[picks], chance, index.is_pool[slots]),
         population=float(usable.mean() * span / (odds**2).sum()),
     )
 
 
-def shared_out(amounts: Floats, is_pool: Mask) -> Floats:
+def example_weights(size: Floats, chance: Floats | float, is_pool: Mask) -> Floats:
+    """By horizon and row, given how far each moves and how likely it was to be drawn."""
+    weight = _shared_out(size**SIZE_MATTERS / chance, is_pool)
+    return np.asarray(np.minimum(weight, 50 / weight.size))  # so that a few wild rows cannot take over
+
+
+def _shared_out(amounts: Floats, is_pool: Mask) -> Floats:
     """The amounts, scaled to sum to 1, of which the pools get `POOL_SHARE`."""
     amounts = amounts.astype(np.float64) + 1e-30
     pools, servers = amounts[..., is_pool].sum(), amounts[..., ~is_pool].sum()
@@ -101,11 +115,9 @@ def _units(history: History, series: Ints, activity: Floats) -> Floats:
     return np.where(means > 0, means, 1)[metric]
 
 
-def _chunked_features(reader: HistoryReader, slots: Ints, origins: Ints, horizons: Ints) -> Features:
+def chunked_features(
+    reader: HistoryReader, slots: Ints, origins: Ints, horizons: Ints, names: frozenset[str]
+) -> Features:
     chunks = [slice(first, first + ROWS_AT_ONCE) for first in range(0, len(slots), ROWS_AT_ONCE)]
-    parts = [build_features(reader, slots[rows], origins[rows], horizons) for rows in chunks]
-    joined: list[Any] = [
-        first if isinstance(first, list) else np.concatenate([first, *rest], axis=-1)
-        for first, *rest in zip(*parts, strict=True)
-    ]
-    return Features(*joined)
+    parts = [build_features(reader, slots[rows], origins[rows], horizons, names)[1:] for rows in chunks]
+    return Features(names, *(np.concatenate(columns, axis=-1) for columns in zip(*parts, strict=True)))

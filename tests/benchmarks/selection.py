@@ -15,7 +15,7 @@ from sklearn.feature_selection import RFE
 from sklearn.svm import SVC, LinearSVR
 from threadpoolctl import threadpool_limits
 
-from loadsel.forecast.training import select_features
+from loadsel.forecast.choice.selector import select_features
 from loadsel.selection import CMIM, FCBF, IGRFE, MIFS, MRMR, PGVNS, SVMRFE, TDSVMRFE, ReliefF
 from loadsel.selection._arrays import standardised
 from loadsel.selection._information.binning import quantile_levels
@@ -119,10 +119,10 @@ def main():
     factorisation(np.abs(wide).astype(np.float32))
     for selector in (TDSVMRFE(16, random_state=0), FCBF(), PGVNS(random_state=0), IGRFE(K)):
         race(f"{type(selector).__name__}, wide", lambda selector=selector: selector.fit(wide, labels))
-    names, narrow = [str(column) for column in range(140)], tall.astype(np.float32)
+    narrow = tall.astype(np.float32)
     race(
         "A refit's selection, tall",
-        lambda: select_features("td-svm-rfe", names, narrow, load, gap=50, memory={}, seed=0),
+        lambda: select_features("td-svm-rfe", narrow, load, gap=50, memory={}, seed=0),
     )
     tracemalloc.start()
     IGRFE(K).fit(wide, labels)

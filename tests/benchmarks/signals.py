@@ -73,7 +73,7 @@ def run(rows, config):
     return {
         "error / last value's": error / last_value_error,
         "signals": len(model.signals),
-        "metrics": len({signal.metric for signal in model.signals}),
+        "own features": len(model.own_features),
         "leader's rank": ranked.index("leader") + 1 if "leader" in ranked else "-",
         **{f"{name} s": seconds for name, seconds in spent.items()},
     }

@@ -8,15 +8,15 @@ from hypothesis import strategies as st
 
 from loadsel.arrays import trimmed_mean
 from loadsel.clock import Clock
-from loadsel.forecast.features import build_features
+from loadsel.forecast.features import build_features, layout
 from loadsel.forecast.features.autoregression import AutoregressionCache
+from loadsel.forecast.features.catalog import OPTIONAL, REQUIRED
 from loadsel.forecast.features.history_reader import HistoryReader
 from loadsel.forecast.model import Model
 from loadsel.forecast.pretrained.__main__ import made_up_examples, made_up_history
 from loadsel.times import MINUTE
 
 HORIZONS = np.array([1, 5, 30])
-NO_SIGNALS = np.empty((0, 1), np.float32)
 
 
 def one_row(seed):
@@ -48,9 +48,22 @@ def test_forecasts_are_finite_and_not_negative_in_any_unit(seed, unit):
     scaled = HistoryReader(
         lambda s, steps: reader.read(s, steps) * np.float32(unit), reader.clock, reader.pool_of
     )
-    forecast = np.array(Model().predict(build_features(scaled, slots, origins, HORIZONS), NO_SIGNALS))
+    forecast = np.array(Model().predict(build_features(scaled, slots, origins, HORIZONS)))
     assert np.isfinite(forecast).all()
     assert (forecast >= 0).all()
+
+
+@settings(max_examples=20)
+@given(st.integers(0, 10**6), st.frozensets(st.sampled_from(OPTIONAL)))
+def test_computing_some_features_is_the_same_as_withholding_the_rest(seed, optional):
+    row, names = one_row(seed), REQUIRED | optional
+    every, some = build_features(*row, HORIZONS), build_features(*row, HORIZONS, names)
+    np.testing.assert_array_equal(every.only(names).inputs, some.inputs)
+
+    (inputs, base_forecasts), (is_input, is_base) = every.flattened(), layout(names)
+    withheld = Model().network.predict(inputs * is_input, np.where(is_base, base_forecasts, np.nan))
+    computed = Model(own_features=names).network_in_use.predict(*some.flattened())
+    np.testing.assert_allclose(computed, withheld, rtol=1e-3, atol=1e-3)
 
 
 def test_the_shipped_prior_fits_the_features_and_beats_the_last_value_on_fresh_made_up_load():

@@ -6,6 +6,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from loadsel.advisor import Advisor
+from loadsel.forecast.features.catalog import CATALOG
 from loadsel.forecast.model import Model
 from loadsel.forecast.network import Network
 from loadsel.forecast.training import refit
@@ -143,12 +144,40 @@ def test_a_leading_signal_is_found_among_noise_and_lowers_the_error(fitted):
     advisor, _, snapshot = fitted
     best = features_json(snapshot)["features"][0]
     assert (best["metric"], best["stability"]) == ("launcher", 1)
-    assert best["lead"] in ("15m", "30m")
-    assert sum(signal.metric != "launcher" for signal in advisor._forecaster.model.signals) <= 3
+    assert best["lead"] == "30m"
+    assert [signal.metric for signal in advisor._forecaster.model.signals] == ["launcher"]
     errors = forecasts_json(snapshot)["accuracy"]["30m"]["errors"]
-    assert errors["model"] < 0.8 * errors["last_value"]
+    assert errors["model"] < 0.4 * errors["last_value"]
     of_pool = snapshot.pool_forecast.accuracy.errors
-    assert of_pool["model"][1] < 0.9 * of_pool["last_value"][1]
+    assert of_pool["model"][1] < 0.4 * of_pool["last_value"][1]
+
+
+def test_what_is_published_is_what_is_computed(fitted, monkeypatch):
+    advisor, job, snapshot = fitted
+    computed = set()
+    for name, feature in CATALOG.items():
+
+        def noted(window, name=name, compute=feature.compute):
+            computed.add(f"players:{name}")
+            return compute(window)
+
+        monkeypatch.setitem(CATALOG, name, feature._replace(compute=noted))
+    advisor.cycle(snapshot.time + STEP)
+    assert set(snapshot.features["feature"].to_pylist()) == {"launcher", *computed}
+    assert len(computed) < len(CATALOG)
+    assert sum(snapshot.features["importance"].to_pylist()) == pytest.approx(1)
+    assert refit(replace(job, settings=settings(step="15m", selector="all"))).own_features == set(CATALOG)
+
+
+def test_a_model_of_the_first_format_keeps_its_network_and_loses_its_signals():
+    layers = [layer + 1 for layer in Model().network.layers]
+    network = dict(zip("012", [np.vstack([layers[0], layers[0][:1]]), *layers[1:]], strict=True))
+    features = [["cpu:change_1", "cpu", 0.6, STEP, 1], ["players:lag_1", "players", 0.4, STEP, 1]]
+    model = Model.restored(
+        {"network": network, "signals": [["cpu", "change_1"]], "features": features, "fitted_at": MONDAY}
+    )
+    np.testing.assert_array_equal(model.network_in_use.layers[0], layers[0])
+    assert [kept.name for kept in model.features] == [f"players:{name}" for name in CATALOG]
 
 
 def test_accuracy_and_the_model_are_exported(fitted):
@@ -170,14 +199,14 @@ def test_a_model_that_tests_worse_does_not_replace_the_old(fitted, monkeypatch):
     monkeypatch.setattr(Network, "trained", lambda self, *_, **__: Network([-layer for layer in self.layers]))
     model = refit(replace(job, previous=good))
     assert model.network is good.network
-    assert (model.signals, model.fitted_at) == (good.signals, job.now)
+    assert (model.own_features, model.fitted_at) == (good.own_features, job.now)
 
 
 def test_a_stored_model_of_other_features_is_refused(fitted):
     state = fitted[0]._forecaster.model.state()
     assert Model.restored(state).features == fitted[0]._forecaster.model.features
     with pytest.raises(ValueError, match="other features"):
-        Model.restored(state | {"signals": []})
+        Model.restored(state | {"own_features": ["moon_phase"]})
 
 
 def test_forecasts_go_on_as_servers_and_metrics_come_go_and_freeze():

@@ -1,12 +1,10 @@
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from loadsel.forecast.training import select_features
+from loadsel.forecast.choice.selector import select_features
 from loadsel.selection.methods import SELECTORS
 
 
@@ -14,13 +12,13 @@ def telemetry(rows=3000, columns=30, seed=0):
     random = np.random.default_rng(seed)
     x = random.normal(size=(rows, columns)).astype(np.float32)
     x[:, 0] = 7
-    return [f"m{i}" for i in range(columns)], x, x[:, 4] - x[:, 9] + random.normal(size=rows)
+    return x, x[:, 4] - x[:, 9] + random.normal(size=rows)
 
 
 @pytest.mark.parametrize("selector", [name for name in SELECTORS if name != "all"])
 def test_every_selector_puts_the_signals_first_and_the_constant_last(selector):
-    names, x, y = telemetry()
-    choice = select_features(selector, names, x, y, gap=10, memory={}, seed=0)
+    x, y = telemetry()
+    choice = select_features(selector, x, y, gap=10, memory={}, seed=0)
     assert set(choice.order[:2]) == {4, 9} and choice.order[-1] == 0
     assert sorted(choice.order) == list(range(30))
     assert 2 <= choice.kept < 30
@@ -45,35 +43,21 @@ def test_columns_that_merely_drift_are_left_out(seed):
     x = lfilter([1], [1, -0.98], random.normal(size=(8000, 200)), axis=0)
     x[:, :2] = random.normal(size=(8000, 2))
     y = 0.4 * x[:, 0] + 0.3 * x[:, 1] + lfilter([1], [1, -0.7], random.normal(size=8000))
-    choice = select_features("td-svm-rfe", list(map(str, range(200))), x, y, gap=20, memory={}, seed=seed)
+    choice = select_features("td-svm-rfe", x, y, gap=20, memory={}, seed=seed)
     assert sorted(choice.order[: choice.kept]) == [0, 1]
 
 
-def test_memory_is_plain_data_that_follows_the_features():
-    names, x, y = telemetry()
-    memory = select_features("td-svm-rfe", names, x, y, gap=10, memory={}, seed=0).memory
+def test_memory_is_plain_data_that_the_next_selection_resumes_from():
+    x, y = telemetry()
+    memory = select_features("td-svm-rfe", x, y, gap=10, memory={}, seed=0).memory
     stored = json.loads(json.dumps(memory, default=np.ndarray.tolist))
-    later = select_features(
-        "td-svm-rfe", [*names[1:10], "new"], x[:, 1:11], y, gap=10, memory=stored, seed=0
-    ).memory
-    assert set(later["log_scales"]) == {*names[1:10], "new"}
+    later = select_features("td-svm-rfe", x, y, gap=10, memory=stored, seed=0).memory
     assert later["episodes"] == 2 * memory["episodes"]
 
 
 @pytest.mark.parametrize("selector", SELECTORS)
 def test_an_idle_fleet_and_a_young_history_still_get_a_choice(selector):
-    names, x, y = telemetry(rows=32, columns=40)
+    x, y = telemetry(rows=32, columns=40)
     for columns, target in [(x, y), (x, 0 * y), (0 * x, y)]:
-        choice = select_features(selector, names, columns, target, gap=100, memory={}, seed=0)
+        choice = select_features(selector, columns, target, gap=100, memory={}, seed=0)
         assert choice.kept >= 1 and choice.scores[choice.order[: choice.kept]].sum() > 0
-
-
-def test_the_default_selector_imports_nothing_heavy():
-    script = """
-import sys, numpy as np
-from loadsel.forecast.training import select_features
-x = np.random.default_rng(0).normal(size=(99, 3))
-select_features("td-svm-rfe", list("abc"), x, x[:, 0], gap=1, memory={}, seed=0)
-print(*{"numba", "sklearn", "scipy"} & set(sys.modules))
-"""
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""

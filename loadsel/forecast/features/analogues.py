@@ -3,7 +3,7 @@
 import numpy as np
 
 from loadsel.arrays import nan_to_zero
-from loadsel.forecast.features.window import SPAN, FeatureGroups, Window
+from loadsel.forecast.features.window import SPAN, Inputs, Window
 
 # The best match is taken from each part of the past, so that the matches differ. The parts stop just
 # short of the origin, which would match itself.
@@ -11,7 +11,7 @@ PARTS, PART = 7, 96
 MATCHED = (0, 1, 2, 3, 5, 8)  # steps before the origin, the nearer ones counting for more
 
 
-def analogues(window: Window) -> FeatureGroups:
+def similar_moments(window: Window) -> Inputs:
     cells, recent, horizons = window.cells, window.recent, window.horizons
     rows, first = np.arange(len(cells)), MATCHED[-1]
     known = np.fmin(cells, 1e30)  # a gap is far from everything
@@ -27,7 +27,7 @@ def analogues(window: Window) -> FeatureGroups:
     distance[np.isnan(outcome)] = np.inf
     level, closest = nan_to_zero(outcome - recent[0]), distance.argmin(axis=1)[:, None]
     ordered = np.sort(level, axis=1)
-    return FeatureGroups(
+    return Inputs(
         base_forecasts={
             "analogue_change": np.sort(nan_to_zero(outcome - cells[rows, first + matches]), axis=1)[
                 :, PARTS // 2

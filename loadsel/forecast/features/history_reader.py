@@ -26,9 +26,11 @@ class HistoryReader:
     def windows(self, slots: Ints, origins: Ints, length: int) -> Floats:
         """Each row's last `length` cells. Rows that overlap, as in a replay, are read once."""
         first, last = origins.min(), origins.max()
-        if not 0 < last - first <= length:
-            return self.read(slots[:, None], origins[:, None] + np.arange(1 - length, 1))
+        if first == last:
+            return self.read(slots[:, None], np.arange(first + 1 - length, first + 1))
         series, series_of = np.unique(slots, return_inverse=True)
+        if len(series) * (last - first + length) > len(slots) * length:
+            return self.read(slots[:, None], origins[:, None] + np.arange(1 - length, 1))
         cells = self.read(series[:, None], np.arange(first + 1 - length, last + 1))
         return np.asarray(sliding_window_view(cells, length, axis=1)[series_of, origins - first])
 

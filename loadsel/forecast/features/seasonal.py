@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from loadsel.arrays import Floats, Ints, ReadCells, nan_mean, nan_to_zero, paired, trimmed_mean, unpaired
-from loadsel.forecast.features.window import FeatureGroups, Window
+from loadsel.forecast.features.window import Inputs, Window
 from loadsel.times import DAY, HOUR
 
 BACK = np.array([0, 1, 2, 3, 4, 6, 9, 13, 19])  # steps before the origin at which cycles are compared
@@ -94,38 +94,42 @@ def _bridged(read: ReadCells, slots: Ints, steps: Ints, origins: Ints) -> Floats
     return cells
 
 
-def seasons(window: Window) -> FeatureGroups:
-    """Days and weeks by the local clock, hours, and the series' own period."""
-    read = window.reader.read
-    slots = window.slots
-    origins = window.origins
-    horizons = window.horizons[:, None]
-    behind = window.recent[BACK] - window.last
-    level = window.last + behind.mean(axis=0)
-    hour, own = max(3, round(HOUR / window.reader.clock.step)), window.autoregression.period
-    daily = _days(window, slots, origins, CYCLES, level)
-    profiles = {
-        "daily": daily,
-        "fortnight": _days(window, slots, origins, FORTNIGHT, level, WIDE),
-        "weekly": profile(
-            read, slots, origins, window.reader.clock.days_before(origins, WEEKS), horizons, level
-        ),
-        "hourly": profile(read, slots, origins, origins - CYCLES * hour, horizons % hour, None),
-        "periodic": profile(read, slots, origins, origins - CYCLES * own, horizons % own, None),
-    }
-    groups = FeatureGroups()
-    for name, cycle in profiles.items():
-        groups |= _compared(name, cycle, behind, window.last)
-    return groups | FeatureGroups(
+def last_7_days(window: Window) -> Inputs:
+    behind = _behind(window)
+    daily = _days(window, window.slots, window.origins, CYCLES, _level(window))
+    inputs = _compared("daily", daily, window)
+    return inputs | Inputs(
         base_forecasts={
             "daily_before_upset": daily.ahead + trimmed_mean((behind - daily.behind)[-3:]),
             "daily_trend": daily.change
-            + groups.changes["daily_surprise_3"] / 3 * np.minimum(window.ahead, 12),
+            + inputs.changes["daily_surprise_3"] / 3 * np.minimum(window.ahead, 12),
         }
     )
 
 
-def pool_movement(window: Window) -> FeatureGroups:
+def last_13_days(window: Window) -> Inputs:
+    days = _days(window, window.slots, window.origins, FORTNIGHT, _level(window), WIDE)
+    return _compared("fortnight", days, window)
+
+
+def last_3_weeks(window: Window) -> Inputs:
+    reader, origins = window.reader, window.origins
+    then = reader.clock.days_before(origins, WEEKS)
+    weeks = profile(reader.read, window.slots, origins, then, window.horizons[:, None], _level(window))
+    return _compared("weekly", weeks, window)
+
+
+def last_7_hours(window: Window) -> Inputs:
+    return _compared("hourly", _turns(window, max(3, round(HOUR / window.reader.clock.step))), window)
+
+
+def own_cycle(window: Window) -> Inputs:
+    period = window.autoregression.period
+    inputs = _compared("periodic", _turns(window, period), window)
+    return inputs | Inputs(plain={"period": np.log(period / 20) / 2})
+
+
+def pool_trend(window: Window) -> Inputs:
     """How the pool usually moves next and has just moved. It is less noisy than a server, and older."""
     pairs, pair_of = np.unique(
         paired(window.origins, window.reader.pool_of(window.slots)), return_inverse=True
@@ -141,11 +145,24 @@ def pool_movement(window: Window) -> FeatureGroups:
     def own_share(change: Floats) -> Floats:
         return np.asarray(np.clip(nan_to_zero(change / total), -1, 2)[..., pair_of] * window.last)
 
-    return FeatureGroups(
+    return Inputs(
         base_forecasts={"pool_daily_change": own_share(daily.change)},
         changes={f"pool_surprise_{lag}": own_share(surprise) for lag, surprise in surprises}
         | {"pool_change_1": own_share(total - behind[1])},
     )
+
+
+def _behind(window: Window) -> Floats:
+    return np.asarray(window.recent[BACK] - window.last)
+
+
+def _level(window: Window) -> Floats:
+    return np.asarray(window.last + _behind(window).mean(axis=0))
+
+
+def _turns(window: Window, period: Ints | int) -> Profile:
+    origins, ahead = window.origins, window.horizons[:, None] % period
+    return profile(window.reader.read, window.slots, origins, origins - CYCLES * period, ahead, None)
 
 
 def _days(
@@ -164,18 +181,19 @@ def _days(
     )
 
 
-def _compared(name: str, cycle: Profile, behind: Floats, last: Floats) -> FeatureGroups:
+def _compared(name: str, cycle: Profile, window: Window) -> Inputs:
     """Forecasts from a typical cycle, and how well it has described the steps just gone."""
+    behind = _behind(window)
     residual = behind - cycle.behind
     offset = trimmed_mean(residual)
     rough, rough_left = (np.abs(np.diff(each, axis=0)).sum(axis=0) + 1e-30 for each in (behind, residual))
     surprises = zip(BACK[RISES], -behind[RISES] - cycle.risen, strict=True)
-    return FeatureGroups(
+    return Inputs(
         base_forecasts={
             f"{name}_change": cycle.change,
             f"{name}_shape": cycle.ahead + offset,
             f"{name}_smooth": cycle.smooth + residual[:3].mean(axis=0),
-            f"{name}_level": nan_to_zero(cycle.level - last),
+            f"{name}_level": nan_to_zero(cycle.level - window.last),
             f"{name}_latest": cycle.latest,
         },
         changes={f"{name}_surprise_{lag}": surprise for lag, surprise in surprises}

@@ -1,14 +1,16 @@
-"""Pretrain the network anew. Any change to the features needs this. It takes some minutes and 4 GB."""
+"""Pretrain the network. Any change to the features needs this. It takes some minutes and 4 GB."""
+
+import argparse
 
 import numpy as np
 
 from loadsel.arrays import Floats, Ints, Mask, ReadCells, carried_forward
 from loadsel.clock import Clock
-from loadsel.forecast.features import build_features
+from loadsel.forecast.features import build_features, layout
+from loadsel.forecast.features.catalog import CATALOG, REQUIRED
 from loadsel.forecast.features.history_reader import HistoryReader
-from loadsel.forecast.model import flattened
 from loadsel.forecast.network import Examples, Network
-from loadsel.forecast.pretrained import WEIGHTS
+from loadsel.forecast.pretrained import WEIGHTS, pretrained_network
 from loadsel.forecast.pretrained.made_up_load import Dice, made_up_pool
 from loadsel.telemetry.history import STALE_STEPS
 from loadsel.times import DAY, MINUTE
@@ -17,6 +19,8 @@ POOLS, ROWS = 5000, 200
 HIDDEN, TRAINING_STEPS, RATE, DECAY = (160, 80), 70_000, 2e-3, 0.05
 STEPS = np.array([0.25, 1, 1, 2, 5, 5, 5, 5, 10, 10, 15, 15, 30, 60]) * MINUTE
 MAX_POINTS = 16_000
+COMPLETE_SHARE = 0.2  # of the examples keep every feature
+REQUIRED_KEPT = 0.98  # a required feature is withheld only to measure its gain
 
 
 def made_up_examples(random: np.random.Generator) -> Examples:
@@ -30,20 +34,34 @@ def made_up_examples(random: np.random.Generator) -> Examples:
     same_series = slots[:, None] == slots
     typical = features.scale @ same_series / same_series.sum(axis=0)
     weight = np.where(typical > 1e-9, (features.scale / typical) ** 0.8, 0)
-    inputs, base_forecasts = flattened(features, np.empty((0, ROWS), np.float32))
+    inputs, base_forecasts = features.flattened()
     return Examples(inputs, base_forecasts, change.ravel(), weight.ravel()).rows(
         np.flatnonzero(~np.isnan(change))
     )
 
 
+def with_dropout(examples: Examples, random: np.random.Generator) -> Examples:
+    """Features withheld at random, so that the network learns to run on any that the selector keeps."""
+    count = len(examples.change)
+    chance = np.where(random.random(count) < COMPLETE_SHARE, 1, random.uniform(0.15, 0.9, count))
+    inputs, base_forecasts = examples.inputs.copy(), examples.base_forecasts.copy()
+    for name in CATALOG:
+        withheld = random.random((count, 1)) > (REQUIRED_KEPT if name in REQUIRED else chance[:, None])
+        other_inputs, other_forecasts = layout(frozenset(CATALOG) - {name})
+        inputs[withheld & ~other_inputs], base_forecasts[withheld & ~other_forecasts] = 0, np.nan
+    return examples._replace(inputs=inputs, base_forecasts=base_forecasts)
+
+
 def main() -> None:
-    random = np.random.default_rng(0)
-    examples = Examples(
-        *map(np.concatenate, zip(*(made_up_examples(random) for _ in range(POOLS)), strict=True))
-    )
-    network = Network.untrained(examples.inputs.shape[1], HIDDEN, examples.base_forecasts.shape[1], random)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--resume", action="store_true", help="start from the present weights")
+    resume, random = parser.parse_args().resume, np.random.default_rng(0)
+    pools = (with_dropout(made_up_examples(random), random) for _ in range(POOLS))
+    examples = Examples(*map(np.concatenate, zip(*pools, strict=True)))
+    untrained = Network.untrained(examples.inputs.shape[1], HIDDEN, examples.base_forecasts.shape[1], random)
+    network, rate = (pretrained_network(), RATE / 2) if resume else (untrained, RATE)
     network = network.trained(
-        examples, TRAINING_STEPS, RATE, random, Network([0 * layer for layer in network.layers]), DECAY
+        examples, TRAINING_STEPS, rate, random, Network([0 * layer for layer in network.layers]), DECAY
     )
     np.savez_compressed(WEIGHTS, *(layer.astype(np.float16) for layer in network.layers))
 
