@@ -13,9 +13,9 @@ from loadsel.forecast.network import UPPER
 from loadsel.forecast.training_set import TrainingSet
 from loadsel.settings import Settings
 
-PRICE = 0.015  # the share of the loss that all the features' CPU time is worth
-BOUND_SHARE = 0.3  # of the loss; the rest is the median's
-DOUBT = 1.0
+PRICE = 0.025  # the share of the loss that all the features' CPU time is worth
+BOUND_SHARE = 0.4  # of the loss; the rest is the median's
+UNTAPPED = 0.001  # the share of the loss that training on the fleet may yet remove by any feature
 MAX_EXAMPLES = 12_000
 
 
@@ -31,6 +31,7 @@ def price_of(names: frozenset[str]) -> float:
 def choose_own_features(training_set: TrainingSet, settings: Settings, memory: State) -> OwnChoice:
     """From the selector's last feature to its first, drop each whose absence costs less than its price.
 
+    A standard error counts against dropping it, so a short history keeps most of them.
     The pretrained network is the judge. It has not seen these rows, and favours no earlier choice.
     """
     judge = _Judge(training_set.thinned(MAX_EXAMPLES))
@@ -39,7 +40,7 @@ def choose_own_features(training_set: TrainingSet, settings: Settings, memory: S
         worth, memory = _worth(judge, settings, memory)
         for name in sorted(OPTIONAL, key=lambda name: worth[name] / CATALOG[name].cost):
             lost = judge.losses(kept - {name}) - judge.losses(kept)
-            if lost.sum() + DOUBT * np.sqrt(lost @ lost) < price_of(frozenset({name})):
+            if lost.sum() + np.sqrt(lost @ lost) + UNTAPPED < price_of(frozenset({name})):
                 kept -= {name}
     loss = judge.losses(kept).sum() + 1e-30
     gains = {name: 1 - loss / (judge.losses(kept - {name}).sum() + 1e-30) for name in sorted(kept)}
