@@ -24,7 +24,7 @@ from loadsel.telemetry.ring_buffer import unknown
 
 FIRST_REFIT = 16  # steps of history
 DRIFT_REFITS = 4  # at most, in the time between two scheduled ones
-MAX_EXAMPLES, MIN_EFFORT, MIN_EFFORT_TO_CHOOSE = 40_000, 0.1, 0.3
+MAX_EXAMPLES, MIN_EFFORT, MIN_EFFORT_TO_CHOOSE = 40_000, 0.15, 0.3
 CHOICE_GROWTH, CHOICE_REFITS = 1.8, 10  # own features are chosen again when history or time has grown so far
 UNHASHED = -1
 

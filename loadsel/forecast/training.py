@@ -15,7 +15,7 @@ from loadsel.forecast.signals.trial import SignalTrial
 from loadsel.forecast.training_set import TrainingSet
 from loadsel.settings import Settings
 
-MAX_TRAINING_STEPS, PASSES, LEARNING_RATE = 500, 5, 4e-4
+MAX_TRAINING_STEPS, PASSES, LEARNING_RATE = 500, 5, 5e-4
 REGULARISATION = 2400  # towards the pretrained weights, divided by the root of the examples in history
 STABILITY_MEMORY = 0.75
 TEST_STRETCHES = 12
@@ -82,7 +82,7 @@ def _trained(job: RefitJob, model: Model, rows: Mask) -> Network:
     trained = model.network_in_use.trained(
         examples,
         steps=min(int(job.effort * MAX_TRAINING_STEPS), 20 + PASSES * len(examples.change) // BATCH),
-        rate=LEARNING_RATE / job.effort**0.5,  # fewer steps are longer ones
+        rate=LEARNING_RATE,
         random=np.random.default_rng([job.settings.seed, job.now]),
         reference=Model().network.part(*parts),
         regularisation=REGULARISATION / (training_set.population * len(training_set.horizons)) ** 0.5,

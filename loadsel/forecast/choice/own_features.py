@@ -16,7 +16,7 @@ from loadsel.settings import Settings
 PRICE = 0.025  # the share of the loss that all the features' CPU time is worth
 BOUND_SHARE = 0.4  # of the loss; the rest is the median's
 UNTAPPED = 0.001  # the share of the loss that training on the fleet may yet remove by any feature
-MAX_EXAMPLES = 12_000
+MAX_EXAMPLES = 8000
 
 
 class OwnChoice(NamedTuple):

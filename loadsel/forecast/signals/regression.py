@@ -48,8 +48,8 @@ class _Fit(NamedTuple):
 class SignalRegression:
     """It remembers each series' latest fit, since a fit costs more than a forecast."""
 
-    def __init__(self, signals: Sequence[Signal], horizons: Ints, read: ReadSpan) -> None:
-        self.signals, self.horizons, self._read = tuple(signals), horizons, read
+    def __init__(self, signals: Sequence[Signal], horizons: Ints, read: ReadSpan, epoch: int = EPOCH) -> None:
+        self.signals, self.horizons, self._read, self._epoch = tuple(signals), horizons, read, epoch
         self._reach = max(signal.lead for signal in signals) + TRAIL
         self._fits: dict[int, tuple[int, list[list[Floats]]]] = {}  # by slot: the epoch, and by horizon
 
@@ -67,7 +67,7 @@ class SignalRegression:
         cells = self._cells(series, first, int(origins.max()))
         load, steps = cells[0][:, self._reach :], origins - first
         medians, spreads = median.copy(), spread.copy()
-        fits = self._fitted(slots, origins - (origins + stagger) % EPOCH)
+        fits = self._fitted(slots, origins - (origins + stagger) % self._epoch)
         for at, (horizon, fit) in enumerate(zip(self.horizons.tolist(), fits, strict=True)):
             rows = series_of[:, None]
             then = steps[:, None] - np.r_[0, horizon + np.arange(len(CHECKED))]  # now, then the checks

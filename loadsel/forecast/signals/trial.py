@@ -8,7 +8,7 @@ from loadsel.arrays import Floats, Ints
 from loadsel.forecast.features.history_reader import HistoryReader
 from loadsel.forecast.model import Model
 from loadsel.forecast.signals.reader import read_signal
-from loadsel.forecast.signals.regression import FITTED, Signal, SignalRegression
+from loadsel.forecast.signals.regression import EPOCH, FITTED, Signal, SignalRegression
 from loadsel.forecast.training_set import TrainingSet, chunked_features, example_weights
 from loadsel.telemetry.history import History
 
@@ -33,7 +33,8 @@ class SignalTrial:
         """What would have been forecast. Each regression knows only what came before its origin."""
         if not signals:
             return self.median
-        regression = SignalRegression(signals, self.horizons, self._read)
+        epoch = max(EPOCH // 2, self.load.shape[1] // 6)  # a few fits, so that a trial stays cheap
+        regression = SignalRegression(signals, self.horizons, self._read, epoch)
         return regression.corrected(self.series, self.origins, 0 * self.series, self.median, self.spread)[0]
 
     def _read(self, metric: str | None, series: Ints, first: int, last: int) -> Floats:
