@@ -69,7 +69,8 @@ class _Judge:
         median, spread = self.outputs(names)
         miss = self.training_set.change - median
         over = miss - spread
-        return nan_to_zero(self._weight * np.array([np.abs(miss), over * (UPPER - (over < 0))])).sum(axis=1)
+        errors = np.array([np.abs(miss), over * (UPPER - (over < 0))])
+        return np.asarray(nan_to_zero(self._weight * errors).sum(axis=1))
 
 
 def _worth(judge: _Judge, settings: Settings, memory: State) -> tuple[dict[str, float], State]:

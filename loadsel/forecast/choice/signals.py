@@ -27,7 +27,7 @@ def choose_signals(trial: SignalTrial, settings: Settings) -> dict[Signal, float
 
     def errors(*signals: Signal) -> Floats:
         by_row = nan_to_zero(trial.weight * np.abs(misses(*sorted(signals)))).sum(axis=0)
-        return np.array([stretch.sum() for stretch in np.array_split(by_row, STRETCHES)]) + 1e-30
+        return np.array([stretch.sum() + 1e-30 for stretch in np.array_split(by_row, STRETCHES)])
 
     def by_row(changes: Floats) -> Floats:
         return nan_to_zero(nan_mean(signed_log(changes), axis=0))

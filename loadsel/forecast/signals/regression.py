@@ -161,7 +161,7 @@ def _means(cells: Floats, spans: Sequence[tuple[int, int]], reach: int) -> list[
 
 
 def _regress(terms: Floats, change: Floats, horizon: int) -> _Fit:
-    lacking = np.isnan(terms).all(axis=1)
+    lacking = np.asarray(np.isnan(terms).all(axis=1))
     terms = np.where(lacking[:, None], 0, terms)
     count, known = terms.shape[-1], ~np.isnan(terms @ np.ones(terms.shape[-1]) + change)
     steps = np.maximum(known.sum(axis=1), 1)
