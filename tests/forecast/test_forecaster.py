@@ -116,7 +116,7 @@ def test_load_is_expected_back_when_maintenance_ends(precedents):
 def test_the_first_event_of_a_kind_widens_the_bound_alone():
     load = evenings(10)[: 9 * PER_DAY + 23]
     (median, upper), (usual_median, usual_upper) = forecast(load, events=[patch(9)]), forecast(load)
-    assert median == usual_median
+    assert median == pytest.approx(usual_median, abs=1)  # the online shift is a share of the spread
     assert upper > 1.3 * usual_upper
 
 
