@@ -92,7 +92,7 @@ class Forecaster:
             or not 0 <= now - model.chosen_at < CHOICE_REFITS * settings.refit_every
             or (settings.selector == "all" and model.own_features != EVERY_FEATURE)
         )
-        effort = max(self._unseen_share(), MIN_EFFORT_TO_CHOOSE if chooses else MIN_EFFORT)
+        effort = max(self._effort(len(horizons)), MIN_EFFORT_TO_CHOOSE if chooses else MIN_EFFORT)
         names = EVERY_FEATURE if chooses else model.own_features
         training_set = draw_training_set(history, self._demand, horizons, int(effort * MAX_EXAMPLES), names)
         if not training_set:
@@ -119,15 +119,16 @@ class Forecaster:
             if str(position) in state["tracks"]:
                 stream.restore(state["tracks"][str(position)])
 
-    def _unseen_share(self) -> float:
-        """How much of history is new to the model."""
+    def _effort(self, horizons: int) -> float:
+        """The share of a full refit that new history calls for, by its share of all or by its amount."""
         history, fitted_at = self._history, self.model.fitted_at
         if fitted_at is None:
             return 1
         unseen = max(
             history.newest - fitted_at // self._settings.step, history.length - self._history_at_refit
         )
-        return min(1, unseen / max(1, history.length))
+        examples = unseen * len(history.index.servers) * horizons
+        return min(1, max(unseen / max(1, history.length), examples / MAX_EXAMPLES))
 
     def _predict_all(
         self, stream: ForecastStream, slots: Ints, origins: Ints, observed: Floats

@@ -63,6 +63,9 @@ def main() -> None:
     network = network.trained(
         examples, TRAINING_STEPS, rate, random, Network([0 * layer for layer in network.layers]), DECAY
     )
+    if resume:  # the mean of two related networks does more evenly across fleets than either
+        pairs = zip(network.layers, pretrained_network().layers, strict=True)
+        network = Network([(after + before) / 2 for after, before in pairs])
     np.savez_compressed(WEIGHTS, *(layer.astype(np.float16) for layer in network.layers))
 
 
