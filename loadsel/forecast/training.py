@@ -56,21 +56,24 @@ def _described(
     model: Model, own: dict[str, float], signals: dict[Signal, float], settings: Settings
 ) -> Model:
     """The model, with these signals and the list of all that feeds it."""
-    rows = [(f"{settings.load}:{name}", settings.load, 0, gain) for name, gain in own.items()]
-    rows += [(s.metric, s.metric, s.lead * settings.step, max(0.0, gain)) for s, gain in signals.items()]
-    rows.sort(key=lambda row: (-row[-1], row[0]))
-    memory, names = STABILITY_MEMORY if model.stability else 0, {name for name, *_ in rows}
+    left = max(0.0, 1 - sum(signals.values()))  # load's own features act on what the signals leave
+    load, step = settings.load, settings.step
+    kept = [KeptFeature(f"{load}:{name}", load, left * gain, 0, 0, gain) for name, gain in own.items()]
+    kept += [KeptFeature(s.metric, s.metric, gain, s.lead * step, 0, gain) for s, gain in signals.items()]
+    memory, names = STABILITY_MEMORY if model.stability else 0, {feature.name for feature in kept}
     stability = {
         name: memory * model.stability.get(name, 0) + (1 - memory) * (name in names)
         for name in sorted(names | model.stability.keys())
     }
-    total = sum(gain for *_, gain in rows)
+    total = sum(feature.importance for feature in kept)
     return replace(
         model,
         signals=tuple(sorted(signals)),
         features=tuple(
-            KeptFeature(name, metric, gain / total if total else 1 / len(rows), lead, stability[name], gain)
-            for name, metric, lead, gain in rows
+            f._replace(
+                importance=f.importance / total if total else 1 / len(kept), stability=stability[f.name]
+            )
+            for f in sorted(kept, key=lambda f: (-f.importance, f.name))
         ),
         stability={name: share for name, share in stability.items() if share > 0.01},
     )

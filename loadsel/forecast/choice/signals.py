@@ -47,4 +47,5 @@ def choose_signals(trial: SignalTrial, settings: Settings) -> dict[Signal, float
         luck = MIN_EVIDENCE * saved.std() * np.sqrt(STRETCHES)
         if saved.sum() > max(MIN_GAIN * before.sum(), luck):
             kept.append(signal)
-    return {signal: float(1 - errors(*kept).sum() / errors(*set(kept) - {signal}).sum()) for signal in kept}
+    gains = {signal: 1 - errors(*kept).sum() / errors(*set(kept) - {signal}).sum() for signal in kept}
+    return {signal: max(0.0, float(gain)) for signal, gain in gains.items()}
