@@ -128,7 +128,7 @@ def test_a_field_that_the_first_row_lacks_is_kept():
         (lambda: advice_on([ROWS[0] | {":load": 1}]), ":load: names that begin"),
         (lambda: advice_on("trace.csv"), "rows: give an Arrow table"),
         (lambda: backtest([]), "load: the trace has no readings"),
-        (lambda: backtest(ROWS, simulate=True, followed=80), "followed: give a share"),
+        (lambda: backtest(ROWS, simulate=True, followed=80), "followed: should be less than or equal to 1"),
     ],
 )
 def test_a_mistake_is_named(call, message):

@@ -57,7 +57,7 @@ def test_baseline_errors_on_a_ramp():
 def test_the_command_writes_its_files_and_a_table(rows, tmp_path):
     pq.write_table(rows[:1200], tmp_path / "trace.parquet")
     done = loadsel("replay", tmp_path / "trace.parquet", "--out", tmp_path / "out")
-    assert "Last value" in done.stdout
+    assert "Yesterday" in done.stdout
     for name, columns in {
         "forecasts": {"server", "origin", "horizon", "median", "upper"},
         "capacity": {"pool", "timestamp", "desired"},

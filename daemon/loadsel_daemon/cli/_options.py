@@ -69,9 +69,13 @@ def recording_options(command: Command) -> Command:
     when = "a time, or how long ago, as in 7d"
     for decorate in (
         click.option(
-            "--until", metavar="WHEN", help=f"Where to stop reading Prometheus: {when}. [default: now]"
+            "--until", metavar="WHEN", help=f"Where to stop: {when}. [default: now, or a file's end]"
         ),
-        click.option("--since", metavar="WHEN", help="Where to start. [default: the retention before that]"),
+        click.option(
+            "--since",
+            metavar="WHEN",
+            help="Where to start. [default: one retention earlier, or a file's start]",
+        ),
         setting_flags(own),
         click.argument("trace", nargs=-1),
     ):

@@ -5,12 +5,13 @@ import time
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from loadsel.errors import InputError
 from loadsel.telemetry.batch import Batch
 from loadsel.telemetry.rows import batch_from_rows
-from loadsel.times import parse_duration
+from loadsel.times import format_time, parse_duration
 from loadsel.wording import listed
 from loadsel_adapters.files.timestamps import in_utc, stamps_in
 from loadsel_adapters.files.traces import joined_batch, read_recording
@@ -41,12 +42,24 @@ def open_recording(options: dict[str, Any]) -> tuple[pa.Table | Batch, Config]:
         return joined_batch(asyncio.run(_fetch(config, start, end, now))), config
     if not sources:
         raise InputError("give a recording: a file, a folder or the URL of a Prometheus")
-    if since or until:
-        raise InputError("--since and --until are for Prometheus; remove them to read a file")
     paths = list(map(Path, sources))
     if missing := next((source for source in sources if not Path(source).exists()), None):
         raise InputError(f"{without_secrets(missing)}: there is no such file or folder")
-    return read_recording(paths, config), config
+    found = read_recording(paths, config)
+    return (_within(found, since, until, config) if since or until else found), config
+
+
+def _within(recording: pa.Table | Batch, since: str | None, until: str | None, config: Config) -> Any:
+    """An age counts back from the recording's end."""
+    column = recording["timestamp" if isinstance(recording, pa.Table) else "time"]
+    times = np.asarray(column.cast(pa.int64()))
+    first, last = int(times.min()), int(times.max())
+    start = _moment("since", since, last, config) if since else first
+    end = _moment("until", until, last, config) if until else last
+    if not (is_within := (start <= times) & (times <= end)).any():
+        span = f"{format_time(first)} to {format_time(last)}"
+        raise InputError(f"nothing lies between --since and --until; the recording runs from {span}")
+    return recording.filter(is_within)
 
 
 def recording_name(options: dict[str, Any]) -> str:

@@ -1,7 +1,7 @@
 """The runs of one `loadsel replay`: planned for each swept setting and pool, carried out, and written."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import click
 from rich.console import Console
-from rich.progress import Progress
 from rich.table import Table
 
 from loadsel.errors import InputError
@@ -23,6 +22,7 @@ from loadsel.telemetry.batch import Batch
 from loadsel.telemetry.validation import check_metrics, check_pools
 from loadsel_adapters.export.replay_files import replacing, write_index, write_replay
 from loadsel_daemon.cli._cluster import job_map
+from loadsel_daemon.cli._progress import progress, tracked
 from loadsel_daemon.cli._recordings import load_recording, recording_name
 from loadsel_daemon.config import load_config
 
@@ -102,19 +102,15 @@ def run_replays(
     cluster: str | None,
     out: Path,
 ) -> None:
-    console = Console(stderr=True)
-    bar = Progress(console=console, transient=True, disable=not console.is_terminal)
     with job_map(cluster) as map_jobs:
         planned = plan_runs(options, sweep, each_pool, scenario)
         runs, source = [each.run for each in planned], recording_name(options)
-        with bar, replacing(out) as draft:
+        with progress() as stage, replacing(out) as draft:
             if each_pool or sweep:
-                results = bar.track(map_jobs(carry_out, runs), len(runs), description="Replaying")
+                results = tracked(map_jobs(carry_out, runs), len(runs), stage("Replaying"))
                 tables = _write_many(draft, planned, results, source)
             else:
-                [result] = map_jobs(
-                    carry_out if cluster else partial(carry_out, stage=partial(_stage, bar)), runs
-                )
+                [result] = map_jobs(carry_out if cluster else partial(carry_out, stage=stage), runs)
                 write_replay(draft, result, source)
                 tables = [*comparisons(result).items()]
     for _, comparison in tables:
@@ -136,11 +132,6 @@ def _write_many(
         summaries.append({"folder": folder, "pool": each.pool, "swept": each.swept} | result.summary)
     write_index(out, {"runs": summaries}, sweep_report(outcomes, source))
     return side_by_side(outcomes)
-
-
-def _stage(bar: Progress, name: str) -> Callable[[float], None]:
-    task = bar.add_task(name, total=1)
-    return lambda share: bar.update(task, completed=share)
 
 
 def _show(comparison: Comparison) -> None:
