@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BENCHMARKS ?= forecasting selection selectors commands planning rebalancing scraping ingest endpoints fleet month kills
+BENCHMARKS ?= forecasting selection selectors commands planning week rebalancing scraping ingest endpoints fleet month kills
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint requirements.lock --editable
 REAL := $(CURDIR)/.venv-real
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from loadsel.arrays import Ints, State
@@ -15,8 +16,11 @@ from loadsel.balance.planner import Planner
 from loadsel.balance.pool_state import REPLICAS, RESERVED
 from loadsel.balance.sizing import lead_steps
 from loadsel.balance.warnings import limited_matrices
+from loadsel.calendar import Calendar
+from loadsel.capacity_plan import DEFAULT_AHEAD, CapacityPlan, hours_ahead
 from loadsel.errors import InputError
 from loadsel.forecast.forecaster import Forecaster
+from loadsel.forecast.long_range.tracker import LongRange
 from loadsel.forecast.model import Model
 from loadsel.forecast.stream import Forecasts
 from loadsel.forecast.training import RefitJob, refit
@@ -26,6 +30,7 @@ from loadsel.telemetry.batch import CAPACITY, Batch
 from loadsel.telemetry.block_loader import BlockLoader
 from loadsel.telemetry.blocks import Block
 from loadsel.telemetry.export import held_blocks
+from loadsel.telemetry.hourly import HourlyLoad
 from loadsel.telemetry.metric_names import LOAD, peak_of
 from loadsel.telemetry.rows import Rows, as_batch
 from loadsel.telemetry.spacing import StepCheck
@@ -61,7 +66,8 @@ class Advisor:
         limited = limited_matrices(settings)
         self._store = TelemetryStore(settings, watched=[*limited, REPLICAS, RESERVED])
         self._history = self._store.history
-        self._forecaster, self._planner = Forecaster(self._history), Planner(self._history)
+        self._long_range = LongRange(self._history)
+        self._forecaster, self._planner = Forecaster(self._history, self._long_range), Planner(self._history)
 
         lead = max(lead_steps(pool, settings.step) for pool in settings.every_pool)
         stream, horizons = self._forecaster.stream, settings.horizon_steps
@@ -87,22 +93,21 @@ class Advisor:
 
     def advise(self, now: datetime | None = None) -> Snapshot:
         """The advice at an aware time; by default, that of the newest sample. It refits when that is due."""
-        if self._metrics:
-            check_metrics(self._metrics, self.settings, with_limits=False)
-        elif now is None:
-            raise InputError("now: nothing has been observed; call observe first, or give a time")
-        time = (
-            max(int(self._history.index.last_seen.max()), self._advised_at) if now is None else time_of(now)
-        )
-        if time < self._advised_at:
-            raise InputError(f"now: time cannot go back; give {format_time(self._advised_at)} or later")
-        self._advised_at, step = time, time // self.settings.step
-        self._catch_up(step)
+        time = self._go_to(now)
         if job := self.refit_job():
             with threadpool_limits(1):  # so that results do not depend on the machine's cores
                 self.adopt(refit(job))
-            self._catch_up(step)
+            self._catch_up(time // self.settings.step)
         return self._snapshot(time)
+
+    def plan(self, ahead: str | timedelta = DEFAULT_AHEAD) -> pa.Table:
+        """Each pool's load and servers in each coming hour, from the newest sample or advice."""
+        return self.capacity_plan(ahead).table
+
+    def capacity_plan(self, ahead: str | timedelta = DEFAULT_AHEAD) -> CapacityPlan:
+        """As `plan`, with the days' peaks and costs, the events and the coverage."""
+        hours_ahead(ahead)  # refuse before the work
+        return self._snapshot(self._go_to(None)).capacity_plan(ahead)
 
     def make_room(self, batch: Batch, now: int) -> None:
         """Forget rare signals and silent servers early, if they would keep the batch's new ones out."""
@@ -165,7 +170,19 @@ class Advisor:
 
     @controls.setter
     def controls(self, controls: Controls) -> None:
+        if controls.events != self.controls.events:
+            self._long_range.calendar = Calendar(self.settings, controls.events)
+            self._redo = self._redo or self._store.matrices.newest
         self._planner.controls = controls
+
+    @property
+    def hourly_totals(self) -> HourlyLoad:
+        """A year of them. They change once an hour, so are part of neither state nor checkpoint."""
+        return self._long_range.totals
+
+    @hourly_totals.setter
+    def hourly_totals(self, totals: HourlyLoad) -> None:
+        self._long_range.totals = totals
 
     @property
     def servers(self) -> list[str]:
@@ -195,6 +212,7 @@ class Advisor:
         self._forecaster.restore(state["forecaster"])
         self._planner = Planner(self._history)
         self._planner.restore(state["planner"])
+        self._long_range.calendar = Calendar(self.settings, self.controls.events)
         self._catch_up_rows = RESUME_ROWS
 
     def checkpoint(self) -> State:
@@ -207,6 +225,7 @@ class Advisor:
     def resume(self, now: int) -> BlockLoader:
         """Carry on from `now`, after a restart or a jump of the clock. The loader takes stored blocks."""
         self._store.resume(now)
+        self._long_range.start_again()
         return BlockLoader(self._store)
 
     def unsaved_blocks(self, with_open_steps: bool = False) -> list[Block]:
@@ -222,6 +241,20 @@ class Advisor:
         """The closed steps that are in memory, oldest first."""
         return held_blocks(self._store)
 
+    def _go_to(self, now: datetime | None) -> int:
+        if self._metrics:
+            check_metrics(self._metrics, self.settings, with_limits=False)
+        elif now is None and not len(self._history.index):
+            raise InputError("now: nothing has been observed; call observe first, or give a time")
+        time = (
+            max(int(self._history.index.last_seen.max()), self._advised_at) if now is None else time_of(now)
+        )
+        if time < self._advised_at:
+            raise InputError(f"now: time cannot go back; give {format_time(self._advised_at)} or later")
+        self._advised_at = time
+        self._catch_up(time // self.settings.step)
+        return time
+
     def _catch_up(self, step: int) -> None:
         for forecasts in self._advance(step, sparingly=True):
             self._forecasts, self._recent = forecasts, None
@@ -233,7 +266,8 @@ class Advisor:
         """
         before = self._store.matrices.newest
         step = step if before is None else max(step, before)
-        changed = self._store.close_steps(step)
+        for stop in (*self._store.stops_before(step), step):
+            self._long_range.take_in(changed := self._store.close_steps(stop))
         first = step if before is None else before + 1
         first = first if changed is None else min(first, changed)
         if changed is not None and changed < step - self.period_steps:
@@ -272,7 +306,7 @@ class Advisor:
 
     def _plan(self, now: int, forecasts: Forecasts) -> list[PoolPlan]:
         self._store.advance_latest(now)
-        return self._planner.plan(now, forecasts)
+        return self._planner.plan(now, forecasts, self._long_range.calendar)
 
     def _snapshot(self, now: int) -> Snapshot:
         assert self._forecasts is not None
@@ -293,4 +327,5 @@ class Advisor:
             controls=self.controls,
             decisions=tuple(self._planner.action_log.issued),
             model=self._forecaster.model,
+            outlook=self._long_range.outlook(),
         )

@@ -62,6 +62,10 @@ def nan_to_zero(values: Floats) -> Floats:
     return np.where(values == values, values, 0)
 
 
+def known_or(values: Floats, otherwise: Floats | float) -> Floats:
+    return np.where(values == values, values, otherwise)
+
+
 def nan_mean(values: Floats, axis: int) -> Floats:
     known = (
         (values == values).view(np.uint8).sum(axis=axis, dtype=np.uint8 if values.shape[axis] < 256 else int)

@@ -3,12 +3,13 @@
 import math
 import re
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self, get_origin
 from zoneinfo import ZoneInfo
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -20,14 +21,23 @@ from pydantic import (
 )
 
 from loadsel.errors import InputError
+from loadsel.recurrence import repeats
 from loadsel.selection.methods import SELECTORS
-from loadsel.times import DAY, HOUR, MINUTE, SECOND, format_duration, parse_duration, step_of
+from loadsel.times import DAY, HOUR, MINUTE, SECOND, YEAR, format_duration, parse_duration, step_of
 
 
 def _check_servers(amount: object) -> str:
     if not re.fullmatch(r"\d+|\d+(\.\d+)?%", text := str(amount).replace(" ", "")):
         raise ValueError(f"{amount!r} is neither a whole number of servers nor a share; give 1 or 10%, say")
     return text
+
+
+def _check_timezone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{name!r} is not a time zone; give a name such as Europe/Berlin") from None
+    return name
 
 
 def servers_of(amount: str, size: int) -> int:
@@ -38,6 +48,7 @@ def servers_of(amount: str, size: int) -> int:
 Servers = Annotated[str, BeforeValidator(_check_servers)]
 Duration = Annotated[int, BeforeValidator(parse_duration), PlainSerializer(format_duration)]
 Name = Annotated[str, Field(min_length=1)]
+TimeZone = Annotated[str, AfterValidator(_check_timezone)]
 
 DEFAULT_POOL = "default"
 DEFAULT_HORIZONS = (15 * MINUTE, HOUR)
@@ -91,6 +102,7 @@ class PoolSettings(Section):
     totals: bool = Field(
         False, description="Each series is a sum over many servers, and gets no advice of its own."
     )
+    timezone: TimeZone = Field("UTC", description="The time zone whose clock the players live by.")
     capacity: float | None = Field(None, gt=0, description="The load that one server can carry.")
     boot: Duration = Field(5 * MINUTE, description="How long a new server takes to be ready.")
     price: float | None = Field(None, gt=0, description="What one server costs for an hour, in any currency.")
@@ -204,9 +216,32 @@ class Event(Section):
     """Something planned that changes load. Events of one kind are expected to act alike."""
 
     kind: Name  # such as patch, maintenance or launch
-    start: datetime  # in the configured time zone, unless it has an offset
+    start: datetime  # in the time zone below, unless it has an offset
     lasts: Duration = HOUR
     pool: Name | None = None  # all pools, if not given
+    factor: float | None = Field(None, ge=0, le=1000)  # on ordinary load
+    peak: float | None = Field(None, gt=0, le=1e15)  # of a pool's load
+    repeat: str | None = None
+    skip: tuple[datetime, ...] = ()  # the starts of repeats that do not happen
+    timezone: TimeZone | None = None  # each pool's own, if not given
+
+    @model_validator(mode="after")
+    def _check_event(self) -> Self:
+        if not all(1970 < time.year < 3000 for time in (self.start, *self.skip)):
+            raise ValueError("start: give a date and time, as in 2026-03-03T18:00:00")
+        if self.lasts > YEAR:
+            raise ValueError("lasts: give a year at most")
+        if self.factor is not None and self.peak is not None:
+            raise ValueError("factor: give either this or peak")
+        try:
+            if self.repeat is not None:
+                next(repeats(self.repeat, self.start.replace(tzinfo=self.start.tzinfo or UTC)))
+        except (ValueError, TypeError, IndexError, OverflowError, StopIteration):
+            raise ValueError(
+                f"repeat: {self.repeat!r:.80} names no day; give daily, weekly, monthly, yearly, "
+                "or an iCalendar rule such as FREQ=MONTHLY;BYDAY=1TU"
+            ) from None
+        return self
 
 
 class Settings(PoolSettings):
@@ -216,7 +251,6 @@ class Settings(PoolSettings):
     horizon: tuple[Duration, ...] = Field((), description="How far ahead to forecast. [default: 15m and 1h]")
     pool_by: tuple[Name, ...] = Field((), description="A label whose value names the server's pool.")
     counter: tuple[Name, ...] = Field((), description="A metric that only counts up, to be used as a rate.")
-    timezone: str = Field("UTC", description="The time zone whose clock the players live by.")
     selector: str = Field("td-svm-rfe", description="How to choose the signals that predict load.")
     refit_every: Duration = Field(DAY, description="How often to choose signals and refit the model.")
     retention: Duration = Field(28 * DAY, description="How much history of load to keep.")
@@ -239,15 +273,6 @@ class Settings(PoolSettings):
     def _check_selector(cls, name: str) -> str:
         if name not in SELECTORS:
             raise ValueError(f"give one of {', '.join(SELECTORS)}, not {name!r}")
-        return name
-
-    @field_validator("timezone")
-    @classmethod
-    def _check_timezone(cls, name: str) -> str:
-        try:
-            ZoneInfo(name)
-        except (KeyError, ValueError, OSError):
-            raise ValueError(f"{name!r} is not a time zone; give a name such as Europe/Berlin") from None
         return name
 
     @model_validator(mode="after")

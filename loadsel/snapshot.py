@@ -1,6 +1,7 @@
 """What one cycle concluded. It never changes, so any thread may read it."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,6 +11,8 @@ import pyarrow as pa
 from loadsel.arrays import Floats, Ints
 from loadsel.balance.plan import Action, Controls, PoolPlan
 from loadsel.balance.warnings import Limited
+from loadsel.capacity_plan import DEFAULT_AHEAD, CapacityPlan, hours_ahead, plan_capacity
+from loadsel.forecast.long_range.outlook import Outlook
 from loadsel.forecast.model import Model
 from loadsel.forecast.stream import Forecast, Forecasts
 from loadsel.settings import Settings
@@ -64,6 +67,11 @@ class Snapshot:
     controls: Controls
     decisions: tuple[Action, ...]  # the latest that were issued, oldest first
     model: Model
+    outlook: Outlook
+
+    def capacity_plan(self, ahead: str | timedelta = DEFAULT_AHEAD) -> CapacityPlan:
+        """The coming hours of every pool, with its events and floors."""
+        return plan_capacity(self.time, hours_ahead(ahead), self.outlook, self.plan_of, self.controls.floors)
 
     def to_dict(self) -> dict[str, Any]:
         """The body of `GET /v1/actions`."""

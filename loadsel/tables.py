@@ -16,6 +16,7 @@ from loadsel.times import SECOND
 
 TEXT, WHOLE, REAL = pa.string(), pa.int64(), pa.float64()
 _FORECAST = {"origin": UTC_TIME, "horizon": WHOLE, "median": REAL, "upper": REAL, "load": REAL, "pool": TEXT}
+_FORECAST |= {"lower": REAL}
 _OF_SERVER = {"pool": TEXT, "server": TEXT, "metric": TEXT, "timestamp": UTC_TIME}
 COLUMNS = {
     "forecasts": {"server": TEXT} | _FORECAST,
@@ -63,6 +64,7 @@ def forecast_table(
         "server": text.take(slots),
         "origin": origins[row],
         "horizon": horizons[horizon] // SECOND,
+        "lower": joined("lower")[:, wanted][row, horizon],
         "median": median[row, horizon],
         "upper": upper[row, horizon],
         "load": observed[row],

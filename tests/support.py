@@ -87,6 +87,10 @@ class Daemon:
         with urllib.request.urlopen(request, timeout=30) as response:
             return response.status
 
+    def put(self, path, **fields):
+        request = urllib.request.Request(self.url + path, json.dumps(fields).encode(), method="PUT")
+        urllib.request.urlopen(request, timeout=30).close()
+
     def metrics_with(self, *names):
         """The metrics page, once it has a series of each name."""
 

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, SecretStr, field_validator, model_validator
 
 from loadsel.errors import InputError
-from loadsel.settings import Section
+from loadsel.settings import Event, Section
 from loadsel_adapters.files.settings import FileSettings
 from loadsel_adapters.pull.settings import SourceSettings
 
@@ -80,7 +80,11 @@ def _split(listen: str) -> tuple[str, int]:
     raise ValueError(f"{listen!r} is not an address; give HOST:PORT, as in 127.0.0.1:9480")
 
 
-class Config(SourceSettings, FileSettings, ServerSettings):
+class CalendarSettings(Section):
+    calendar: tuple[Path, ...] = Field((), description="An iCalendar file of planned events.")
+
+
+class Config(SourceSettings, FileSettings, ServerSettings, CalendarSettings):
     """Every setting, so that one file serves all commands."""
 
 
@@ -89,9 +93,20 @@ def load_config(options: dict[str, Any], defaults: dict[str, Any] | None = None)
     given = {name: value for name, value in options.items() if value is not None and value != ()}
     from_file = _read_toml(given.pop("config")) if "config" in given else {}
     config = Config.checked((defaults or {}) | from_file | given)
-    if presets := config.preset_settings():
+    if config.calendar:
+        given["events"] = [*config.events, *(event for path in config.calendar for event in _read_ics(path))]
+    if (presets := config.preset_settings()) or config.calendar:
         return Config.checked((defaults or {}) | presets | from_file | given)
     return config
+
+
+def _read_ics(path: Path) -> list[Event]:
+    from loadsel_adapters.files.calendars import read_calendar
+
+    try:
+        return read_calendar(path.read_bytes())
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
 
 
 def _read_toml(path: Path) -> dict[str, Any]:

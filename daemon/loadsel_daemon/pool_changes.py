@@ -30,7 +30,7 @@ class PoolChanges:
         """Give the controls of a pool whose servers have all moved to their new pools. Says if any were."""
         advisor, before = self._advisor, self._advisor.controls
         controlled = {floor.pool for floor in before.floors if floor.end > now}
-        controlled.update(filter(None, before.paused))
+        controlled.update(filter(None, [*before.paused, *(event.pool for event in before.events)]))
         controlled -= advisor.settings.pools.keys()  # these exist even when they are empty
         whereabouts = advisor.whereabouts() if controlled else {}
         self.members = {
@@ -63,7 +63,7 @@ class PoolChanges:
 
 
 def _handed_on(controls: Controls, pool: str, heirs: Counter[str]) -> Controls:
-    """A pause holds for every heir, and a floor is shared as the servers were."""
+    """A pause or an event holds for every heir. A floor or a peak is shared as the servers were."""
     floors = [floor for floor in controls.floors if floor.pool != pool]
     floors += [
         floor._replace(pool=heir, servers=ceil(floor.servers * servers / heirs.total()))
@@ -71,5 +71,12 @@ def _handed_on(controls: Controls, pool: str, heirs: Counter[str]) -> Controls:
         if floor.pool == pool
         for heir, servers in sorted(heirs.items())
     ]
+    events = [event for event in controls.events if event.pool != pool]
+    events += [
+        event.model_copy(update={"pool": heir, "peak": event.peak and event.peak * servers / heirs.total()})
+        for event in controls.events
+        if event.pool == pool
+        for heir, servers in sorted(heirs.items())
+    ]
     paused = controls.paused - {pool} | set(heirs) if pool in controls.paused else controls.paused
-    return replace(controls, floors=tuple(floors), paused=paused)
+    return replace(controls, floors=tuple(floors), events=tuple(events), paused=paused)

@@ -5,7 +5,7 @@ from pathlib import Path
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
-from deploy.grafana.panels import chart, choice, listing, number, page
+from deploy.grafana.panels import bars, chart, choice, listing, number, page
 
 FOLDER = Path(__file__).with_name("dashboards")
 BOUNDS = ("median", "upper")
@@ -104,6 +104,25 @@ def fleet() -> Dashboard:
             "pool, reason",
             {"Count": (f"loadsel_pool_notes{{{pools}}}", "none")},
         ),
+        bars(
+            "The week ahead",
+            "The most servers that each pool needs on each day, by its own clock.",
+            "{{day}} {{pool}}",
+            f"max by (day, pool) (loadsel_plan_servers{{{pools}}})",
+        ),
+        listing(
+            "Plan by day",
+            "Servers cover the upper bound of each hour's peak. GET /v1/plan has every hour.",
+            "day, pool",
+            {
+                "Peak load": (f'loadsel_plan_peak_load{{{pools}, bound="median"}}', "short"),
+                "Upper bound": (f'loadsel_plan_peak_load{{{pools}, bound="upper"}}', "short"),
+                "Servers": (f"loadsel_plan_servers{{{pools}}}", "none"),
+                "Server-hours": (f"loadsel_plan_server_seconds{{{pools}}} / 3600", "none"),
+            },
+            rising=True,
+            by="day",
+        ).span(12),
     ]
     return page("fleet", variables, panels)
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from string import ascii_uppercase
 
-from grafana_foundation_sdk.builders import common, dashboard, prometheus, stat, table, timeseries
+from grafana_foundation_sdk.builders import bargauge, common, dashboard, prometheus, stat, table, timeseries
 from grafana_foundation_sdk.cog.builder import Builder
 from grafana_foundation_sdk.models import common as styles
 from grafana_foundation_sdk.models import dashboard as models
@@ -107,10 +107,35 @@ def chart(title: str, meaning: str, lines: dict[str, str], unit: str = "short") 
     return panel
 
 
+def bars(title: str, meaning: str, legend: str, query: str) -> bargauge.Panel:
+    """A bar for each series, as it is now."""
+    return (
+        bargauge.Panel()
+        .title(title)
+        .description(meaning)
+        .datasource(SOURCE)
+        .with_target(_query(query).instant().legend_format(legend))
+        .reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"]))
+        .orientation(styles.VizOrientation.HORIZONTAL)
+        .display_mode(styles.BarGaugeDisplayMode.BASIC)
+        .color_scheme(dashboard.FieldColor().mode(models.FieldColorModeId.FIXED).fixed_color("blue"))
+        .min(0)
+        .span(12)
+        .height(8)
+    )
+
+
 def listing(
-    title: str, meaning: str, labels: str, columns: dict[str, tuple[str, str]], rising: bool = False
+    title: str,
+    meaning: str,
+    labels: str,
+    columns: dict[str, tuple[str, str]],
+    rising: bool = False,
+    by: str = "",
 ) -> table.Panel:
-    """A row for each set of `labels`. `columns` holds a query and a unit by heading; the first one sorts."""
+    """A row for each set of `labels`. `columns` holds a query and a unit by heading; the first one sorts,
+    unless a label is named in `by`.
+    """
     panel = table.Panel().title(title).description(meaning).datasource(SOURCE).span(8).height(8)
     headings = {}
     for letter, (heading, (query, unit)) in zip(ascii_uppercase, columns.items(), strict=False):
@@ -125,7 +150,7 @@ def listing(
     return (
         panel.with_transformation(models.DataTransformerConfig("merge", options={}))
         .with_transformation(models.DataTransformerConfig("organize", options=tidy))
-        .sort_by([common.TableSortByFieldState().display_name(next(iter(columns))).desc(not rising)])
+        .sort_by([common.TableSortByFieldState().display_name(by or next(iter(columns))).desc(not rising)])
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from loadsel.arrays import Floats, State
 from loadsel.balance.reasons import Reason
-from loadsel.settings import Settings
+from loadsel.settings import Event, Settings
 from loadsel.times import SECOND, format_time
 
 ActionKind = Literal["scale", "drain", "move"]
@@ -140,12 +140,16 @@ class Floor(NamedTuple):
     start: int
     end: int
 
+    def to_dict(self) -> dict[str, Any]:
+        return self._asdict() | {"start": format_time(self.start), "end": format_time(self.end)}
+
 
 @dataclass(frozen=True)
 class Controls:
     paused: frozenset[str | None] = frozenset()  # pools; None stands for all of them
     pins: frozenset[str] = frozenset()  # servers
     floors: tuple[Floor, ...] = ()
+    events: tuple[Event, ...] = ()  # besides those of the settings
 
     def pauses(self, pool: str) -> bool:
         return pool in self.paused or None in self.paused
@@ -164,17 +168,17 @@ class Controls:
             "all_paused": None in self.paused,
             "paused": sorted(filter(None, self.paused)),
             "pins": sorted(self.pins),
-            "floors": [
-                {"pool": pool, "servers": servers, "start": format_time(start), "end": format_time(end)}
-                for pool, servers, start, end in self.floors
-            ],
+            "floors": [floor.to_dict() for floor in self.floors],
+            "events": [event.model_dump(mode="json", exclude_unset=True) for event in self.events],
         }
 
     def state(self) -> State:
         floors = [list(floor) for floor in self.floors]
-        return {"paused": sorted(self.paused, key=str), "pins": sorted(self.pins), "floors": floors}
+        kept = {"pins": sorted(self.pins), "floors": floors, "events": self.to_dict()["events"]}
+        return {"paused": sorted(self.paused, key=str), **kept}
 
     @classmethod
     def restored(cls, state: State) -> Self:
         floors = tuple(Floor(*floor) for floor in state["floors"])
-        return cls(frozenset(state["paused"]), frozenset(state["pins"]), floors)
+        events = tuple(map(Event.checked, state.get("events", ())))
+        return cls(frozenset(state["paused"]), frozenset(state["pins"]), floors, events)

@@ -11,6 +11,7 @@ from loadsel.balance.action_log import ActionLog
 from loadsel.balance.admission import Admission
 from loadsel.balance.bounds import bounded, highest, lower_bounds
 from loadsel.balance.drains import choose_drains, worth_emptying
+from loadsel.balance.event_hold import launch_sizes
 from loadsel.balance.learned_capacity import LearnedCapacity
 from loadsel.balance.moves import move_reason, plan_moves
 from loadsel.balance.packing import Packing
@@ -19,6 +20,7 @@ from loadsel.balance.pool_state import BOOTING, DRAINING, PoolState, PoolStates
 from loadsel.balance.reasons import Reason
 from loadsel.balance.sizing import Sizer, lead_steps
 from loadsel.balance.warnings import BreachPredictor, Limited, dropped_servers, limited_metrics
+from loadsel.calendar import Calendar, Occurrence
 from loadsel.forecast.stream import Forecast, Forecasts, by_slot, growth
 from loadsel.telemetry.demand import Cause
 from loadsel.telemetry.history import History
@@ -62,7 +64,7 @@ class Planner:
                 median, upper = totals.median[row, lead], totals.upper[row, lead]
                 self._sizer(name).observe(totals.origin, settings, totals.observed[row], median, upper)
 
-    def plan(self, now: int, forecasts: Forecasts) -> list[PoolPlan]:
+    def plan(self, now: int, forecasts: Forecasts, calendar: Calendar) -> list[PoolPlan]:
         step = forecasts.servers.origin // self._step + 1  # the one that is open
         self.learned_capacity.learn(step - 1)
         self.pools = list(
@@ -77,9 +79,16 @@ class Planner:
             dropped_servers(self._history, step, self.pools),
         )
         floors = self.controls.floors_at(now, self._history.settings)
-        plans = [self._plan_pool(now, pool, floors.get(pool.name, 0), prospects) for pool in self.pools]
-        unheard = floors.keys() - {pool.name for pool in self.pools}
-        plans += [self._plan_unheard(now, name, floors[name]) for name in sorted(unheard)]
+        heard = {pool.name for pool in self.pools}
+        events = {name: self._events(now, name, calendar) for name in {*heard, *floors, *calendar.pools}}
+        plans = [
+            self._plan_pool(now, pool, floors.get(pool.name, 0), events[pool.name], prospects)
+            for pool in self.pools
+        ]
+        for name in sorted(events.keys() - heard):
+            launches = launch_sizes(now, self._history.settings.pool(name), events[name])
+            if name in floors or launches:
+                plans.append(self._plan_unheard(now, name, floors.get(name, 0), launches))
         self.action_log.close(
             [action for plan in plans for action in plan.actions], {plan.pool for plan in plans}
         )
@@ -118,7 +127,16 @@ class Planner:
             self._sizers[pool] = Sizer(self._step)
         return self._sizers[pool]
 
-    def _plan_pool(self, now: int, pool: PoolState, floor: int, prospects: Prospects) -> PoolPlan:
+    def _events(self, now: int, pool: str, calendar: Calendar) -> list[Occurrence]:
+        """Those under way, or so near that their servers must be ordered."""
+        if not calendar.events:
+            return []
+        lead = lead_steps(self._history.settings.pool(pool), self._step) * self._step
+        return calendar.timetable(pool, now).between(now, now + lead)
+
+    def _plan_pool(
+        self, now: int, pool: PoolState, floor: int, events: list[Occurrence], prospects: Prospects
+    ) -> PoolPlan:
         paused = self.controls.pauses(pool.name)
         plan = PoolPlan(pool.name, pool.blind, paused, current=pool.count.servers, capacity=pool.capacity)
         plan = replace(plan, load=pool.reported, demand=pool.estimate.demand, notes=list(_demand_notes(pool)))
@@ -129,29 +147,33 @@ class Planner:
             plan.notes.append(Note("no_capacity", "No capacity is set, and no head count is learned yet."))
             plan = self._with_floor(now, pool, plan, floor) if floor else plan
         elif pool.settings.is_sized:
-            plan = self._with_size(now, pool, plan, floor)
+            plan = self._with_size(now, pool, plan, floor, events)
         plan.notes.extend(self._server_notes(pool, prospects))
         return self._with_servers(now, pool, plan, prospects) if pool.has_servers else plan
 
-    def _plan_unheard(self, now: int, name: str, floor: int) -> PoolPlan:
-        notes = [Note("learning", "The pool has sent no load yet, so only its floor is known.")]
+    def _plan_unheard(self, now: int, name: str, floor: int, launches: list[Size]) -> PoolPlan:
+        notes = [Note("learning", "The pool has sent no load yet, so only its floors and events are known.")]
         plan = PoolPlan(name, blind=False, paused=self.controls.pauses(name), notes=notes)
-        return self._with_floor(now, PoolState(name, self._history.settings.pool(name)), plan, floor)
+        return self._with_floor(
+            now, PoolState(name, self._history.settings.pool(name)), plan, floor, *launches
+        )
 
-    def _with_floor(self, now: int, pool: PoolState, plan: PoolPlan, floor: int) -> PoolPlan:
+    def _with_floor(self, now: int, pool: PoolState, plan: PoolPlan, floor: int, *others: Size) -> PoolPlan:
         """The size of a pool whose need cannot be worked out."""
         sizes = lower_bounds(pool.settings, pool.count, pool.pinned, floor)
         size = bounded(
-            pool.settings, pool.count, highest([*sizes, Size.of(plan.current or 0, "no_capacity")])
+            pool.settings, pool.count, highest([*sizes, *others, Size.of(plan.current or 0, "no_capacity")])
         )
         if size.servers > (plan.current or 0) and not plan.paused:
             plan.actions.append(self.action_log.issue(now, pool, "scale", *size, within=0))
         return replace(plan, size=size)
 
-    def _with_size(self, now: int, pool: PoolState, plan: PoolPlan, floor: int) -> PoolPlan:
+    def _with_size(
+        self, now: int, pool: PoolState, plan: PoolPlan, floor: int, events: list[Occurrence]
+    ) -> PoolPlan:
         sizer = self._sizer(pool.name)
         before = sizer.last if plan.current is None else plan.current
-        desired, reason = size = sizer.size(now, pool, floor, plan.paused)
+        desired, reason = size = sizer.size(now, pool, floor, events, plan.paused)
         if reason.rule == "max_servers":
             plan.notes.append(Note("at_max", reason.text()))
         if sizer.is_learning:

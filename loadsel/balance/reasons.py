@@ -27,6 +27,7 @@ SENTENCES = {
     "no_capacity": "No capacity is known, so the pool keeps {servers:server}",
     "min_ready": "The pool has {allocated:server} allocated and {reserved} reserved, and keeps {ready} ready",
     "pins": "The operator has pinned {servers:server}",
+    "event": "The event {event} keeps the pool at {servers:server} for another {left_seconds}",
     "floor": "The operator set a floor of {servers:server}",
     "min_servers": "The pool needs {needed:server}, but its minimum is {servers}",
     "max_servers": "The pool needs {needed:server}, but its maximum allows {servers}",
@@ -42,6 +43,7 @@ class Reason(NamedTuple):
 
     rule: str
     figures: dict[str, float]
+    event: str | None = None  # its kind
 
     def text(self, server: str | None = None) -> str:
         sentence = SENTENCES[self.rule] + (
@@ -52,7 +54,9 @@ class Reason(NamedTuple):
             for name, seconds in self.figures.items()
             if name.endswith("_seconds")
         }
-        return _Wording().vformat(f"{sentence}.", (), self.figures | durations | {"server": server})
+        return _Wording().vformat(
+            f"{sentence}.", (), self.figures | durations | {"server": server, "event": self.event}
+        )
 
     def to_dict(self, server: str | None = None) -> dict[str, Any]:
         figures = {name: round(float(value), 6) for name, value in self.figures.items()}

@@ -2,15 +2,18 @@
 
 import math
 from collections import deque
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from loadsel.arrays import Floats, State
 from loadsel.balance.bounds import bounded, highest, lower_bounds
+from loadsel.balance.event_hold import EventHold
 from loadsel.balance.margin import MIN_SCORED, Margin
 from loadsel.balance.plan import Size
 from loadsel.balance.pool_state import PoolState
+from loadsel.calendar import Occurrence
 from loadsel.settings import PoolSettings, servers_of
 from loadsel.telemetry.demand import Cause
 from loadsel.times import MINUTE, SECOND, step_of
@@ -30,6 +33,7 @@ class _Expected(NamedTuple):
     covered: float  # with the margin
     spread: float
     level: float  # the highest of the medians and of the load at the origin
+    upper: float  # the highest bound within the lead
 
 
 def lead_steps(settings: PoolSettings, step: int) -> int:
@@ -48,7 +52,8 @@ class Sizer:
         self._had_room: int | None = None  # when the pool was last seen not to be full
         self._resumed = 0  # the size that was held before a restart, whose wait begins again
         self._capacity: float | None = None
-        self._forecast = _Expected(0, 0, 0, 0, 0)
+        self._forecast = _Expected(0, 0, 0, 0, 0, 0)
+        self._event_hold = EventHold()
         self._promised: dict[int, tuple[float, float]] = {}  # medians and spreads, by the time they are for
         self._wanted: deque[tuple[int, int]] = deque()  # recent times and sizes, in falling order of size
         self._advised: deque[tuple[int, int]] = deque()  # likewise, of what was advised
@@ -71,18 +76,19 @@ class Sizer:
             self._promised[due] = (float(median[-1]), float(spread[-1]))
         self.margin.see(actual)
         if math.isfinite(covered := self.margin.covering(median, spread, settings)):
-            peak = float(median.max())
-            self._forecast = _Expected(origin, peak, covered, float(spread[-1]), float(np.fmax(peak, actual)))
+            peak, bound = float(median.max()), float(upper.max())
+            level = float(np.fmax(peak, actual))
+            self._forecast = _Expected(origin, peak, covered, float(spread[-1]), level, bound)
 
     def demand(self, now: int, pool: PoolState) -> float:
         """The load to provide for. What has risen past the forecast needs the margin too."""
-        (origin, _, covered, _, level), estimate = self._forecast, pool.estimate
+        (origin, _, covered, _, level, _), estimate = self._forecast, pool.estimate
         latest = estimate.demand
         is_fresh = 0 <= now - origin < (lead_steps(pool.settings, self._step) + 1) * self._step
         demand = max(latest * (1 + estimate.doubt), covered + max(latest - level, 0) if is_fresh else 0)
         return demand / USABLE if pool.settings.hides_demand_when_full else demand
 
-    def size(self, now: int, pool: PoolState, floor: int, paused: bool) -> Size:
+    def size(self, now: int, pool: PoolState, floor: int, events: list[Occurrence], paused: bool) -> Size:
         count, settings = pool.count, pool.settings
         # A hold never follows the servers that run upwards: a rollout, or replacements, would feed on itself.
         held = count.servers if self.last is None else max(self.last, pool.incumbents)
@@ -92,6 +98,7 @@ class Sizer:
             sizes.append(Size.of(self._paused_at, "paused"))
         else:  # a blind hold counts as a need, as the first servers to be heard again are not the whole pool
             needed = highest([*sizes, self._needed(now, pool), *self._when_full(now, pool)])
+            sizes += self._event_hold.sizes(now, events, partial(self._in_event, pool, needed))
             sizes += [self._stabilised(now, pool, needed), self._limit_on_shrinking(now, settings)]
         if self.is_learning and count.servers is not None and not paused:
             sizes.append(Size.of(min(held or 0, count.servers), "learning"))
@@ -106,6 +113,7 @@ class Sizer:
             "margin": self.margin.state(),
             "last": self.last,
             "held": self._wanted[0][1] if self._wanted else 0,
+            "events": list(self._event_hold.most.items()),
         }
 
     @classmethod
@@ -114,7 +122,12 @@ class Sizer:
         sizer.margin = Margin.restored(state["margin"])
         sizer.last = state["last"]
         sizer._resumed = state["held"]
+        sizer._event_hold = EventHold(dict(state.get("events", ())))
         return sizer
+
+    def _in_event(self, pool: PoolState, needed: Size, peak: float) -> int:
+        """The margin was learned on ordinary days, so an event's bound is covered whatever that says."""
+        return max(needed.servers, _size_for(pool, max(self._forecast.upper, peak), "event").servers)
 
     def _when_full(self, now: int, pool: PoolState) -> list[Size]:
         if pool.estimate.cause != Cause.FULL or self._had_room is None or self._had_room > now:

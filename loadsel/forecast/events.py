@@ -1,101 +1,141 @@
-"""Planned events. One is expected to change load as the earlier ones of its kind did."""
+"""What an event does to short-range forecasts: what the operator expects, or what its precedents did."""
 
-from collections.abc import Callable
-from typing import NamedTuple
-from zoneinfo import ZoneInfo
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from loadsel.arrays import Floats, Ints, Mask, trimmed_mean
+from loadsel.arrays import Floats, Ints, Mask, known_or
+from loadsel.calendar import Occurrence, Timetable
 from loadsel.forecast.features.history_reader import HistoryReader
-from loadsel.settings import Event, Settings
-from loadsel.times import SECOND, step_of
+from loadsel.forecast.long_range.tracker import LongRange
+from loadsel.forecast.precedents import DOUBT, UNPRECEDENTED_RISE, Past, Span
+from loadsel.telemetry.history import History
+from loadsel.telemetry.hourly import Hours
+from loadsel.times import HOUR, step_of
 
-ORDINARY_DAYS = np.arange(1, 4)[:, None]
-PRECEDENTS = 3
-UNPRECEDENTED_RISE = 0.5  # of the median: what the bound allows for the first event of a kind
-
-
-class Span(NamedTuple):
-    """The steps of an event."""
-
-    first: int
-    last: int
-
-    def holds(self, steps: Ints) -> Mask:
-        return (self.first <= steps) & (steps <= self.last)
-
-    def twin(self, steps: Ints, other: "Span") -> Ints:
-        """The steps that lie as far before, through or after the other event."""
-        within = np.clip(steps, *self)
-        return np.asarray(np.rint(np.interp(within, self, other)).astype(np.int64) + steps - within)
+FADING = 6 * HOUR  # an event is part of recent load for at least this long
 
 
-class Calendar:
-    def __init__(self, settings: Settings, in_pool: Callable[[Ints, str], Mask]) -> None:
-        zone, self._in_pool = ZoneInfo(settings.timezone), in_pool
-        self._events: list[tuple[Span, Event]] = []
-        for event in settings.events:
-            start = round(event.start.replace(tzinfo=event.start.tzinfo or zone).timestamp() * SECOND)
-            first = start // settings.step + 1
-            self._events.append((Span(first, max(first, step_of(start + event.lasts, settings.step))), event))
-        self._events.sort(key=lambda entry: entry[0])
+class Events:
+    """The calendar, as the short-range forecaster uses it."""
+
+    def __init__(self, history: History, long_range: LongRange) -> None:
+        self._history, self._long_range, self._step = history, long_range, history.settings.step
+
+    def faded_by(self, origins: Ints) -> Ints:
+        """The last step to hide from each origin. It moves in strides, so that origins can share a reader."""
+        stride = step_of(FADING, self._step)
+        return np.asarray((origins // stride - 1) * stride * bool(self._long_range.calendar.events))
+
+    def hidden(self, reader: HistoryReader, last: int) -> HistoryReader:
+        """With gaps for the events up to a step, so that their days say nothing of ordinary ones.
+
+        Long events stay, or no recent day would be left to show the daily shape.
+        """
+        pools_of = defaultdict(list)
+        for pool, timetable in self._timetables(self._history.index.pools.values()):
+            pools_of[timetable.brief].append(pool)
+
+        def read(slots: Ints, steps: Ints) -> Floats:
+            cells = reader.read(slots, steps)
+            for timetable, pools in pools_of.items():
+                is_event = timetable.is_unusual(steps, self._step) & (steps <= last)
+                cells = np.where(is_event & np.isin(reader.pool_of(slots), pools), np.float32(np.nan), cells)
+            return cells
+
+        return replace(reader, read=read) if pools_of else reader
 
     def adjust(
         self,
         reader: HistoryReader,
+        is_load: bool,
         slots: Ints,
         origins: Ints,
         horizons: Ints,
         median: Floats,
         spread: Floats,
     ) -> Mask:
-        """Change in place the forecasts, by horizon and row, that begin or end in an event. Says which."""
-        changed, due = np.zeros(median.shape, bool), origins + horizons[:, None]
-        for span, event in self._events:
-            if span.first > due.max() or span.last < origins.min():
-                continue
-            in_pool = event.pool is None or self._in_pool(slots, event.pool)
-            at = np.nonzero((span.holds(origins) | span.holds(due)) & in_pool)
-            earlier = [old for old, other in self._events if old.last < span.first and _alike(other, event)]
-            rows = _Rows(reader, slots[at[1]], origins[at[1]])
-            expected, modelled = rows.expected(due[at], span, earlier[-PRECEDENTS:]), median[at]
-            # With no precedent, expect at least an ordinary day afterwards, and allow for a rush meanwhile.
-            is_new, is_over = np.isnan(expected), due[at] > span.last
-            unprecedented = np.where(is_over, np.fmax(modelled, rows.ordinary(due[at])), modelled)
-            median[at] = np.where(is_new, unprecedented, expected)
-            rush = UNPRECEDENTED_RISE * modelled * (is_new & (rows.origins < span.first))
-            spread[at] += rush + np.abs(median[at] - modelled) / 3
-            changed[at] = True
+        """Change in place the forecasts, by row and horizon, that begin or end in an event. Says which."""
+        index, changed = self._history.index, np.zeros(median.shape, bool)
+        for pool, timetable in self._timetables(set(index.pool_of[slots].tolist())):
+            rows = index.pool_of[slots] == pool
+            past = Past(reader.read, reader.clock, timetable, slots[rows], origins[rows])
+            events = PoolEvents(past, pool, self._long_range.totals[index.names[pool]] if is_load else None)
+            median[rows], spread[rows], changed[rows] = events.adjusted(horizons, median[rows], spread[rows])
         return changed
 
+    def _timetables(self, pools: Iterable[int]) -> Iterator[tuple[int, Timetable]]:
+        """Of those pools that have events."""
+        calendar, names = self._long_range.calendar, self._history.index.names
+        for pool in pools if calendar.events else ():
+            if timetable := calendar.timetable(names[pool], self._history.newest * self._step):
+                yield pool, timetable
 
-def _alike(one: Event, other: Event) -> bool:
-    return one.kind == other.kind and one.pool in (None, other.pool)
 
+@dataclass(frozen=True)
+class PoolEvents:
+    """The events of one pool, for some of its series."""
 
-class _Rows(NamedTuple):
-    reader: HistoryReader
-    slots: Ints
-    origins: Ints
+    past: Past
+    pool: int  # its slot
+    totals: Hours | None  # None when the series are not load, so that what is said of load does not hold
 
-    def known(self, steps: Ints) -> Floats:
-        return np.where(steps <= self.origins, self.reader.read(self.slots, steps), np.nan)
+    def adjusted(self, horizons: Ints, modelled: Floats, spread: Floats) -> tuple[Floats, Floats, Mask]:
+        """The medians and spreads, by row and horizon, and which of them an event has changed."""
+        past, step = self.past, self.past.clock.step
+        origins, changed = past.origins[:, None], np.zeros(modelled.shape, bool)
+        due, (median, upper) = origins + horizons, np.zeros((2, *modelled.shape))
+        for occurrence in past.timetable.between((origins.min() - 1) * step, due.max() * step):
+            span = Span.of(occurrence, step)
+            begins, ends = (span.holds(at) & past.timetable.is_unusual(at, step) for at in (origins, due))
+            if len((at := np.nonzero(begins | ends))[0]):
+                rows = replace(self, past=replace(past, slots=past.slots[at[0]], origins=past.origins[at[0]]))
+                expected, bound = rows._expected(occurrence, due[at], modelled[at], spread[at])
+                # Of events that overlap, the one that expects more counts.
+                median[at], upper[at] = np.maximum(expected, median[at]), np.maximum(bound, upper[at])
+                changed[at] = True
+        return np.where(changed, median, modelled), np.where(changed, upper - median, spread), changed
 
-    def ordinary(self, steps: Ints) -> Floats:
-        return trimmed_mean(self.known(self.reader.clock.days_before(steps, ORDINARY_DAYS))) + 1e-9
+    def _expected(
+        self, occurrence: Occurrence, due: Ints, modelled: Floats, spread: Floats
+    ) -> tuple[Floats, Floats]:
+        """The median and the upper bound."""
+        past, span = self.past, Span.of(occurrence, self.past.clock.step)
+        is_ahead, is_over, ordinary = past.origins < span.first, due > span.last, past.ordinary(due)
+        # Once the event has begun the model follows it, so only earlier days can say what is ordinary.
+        usual = np.where(is_ahead, modelled, known_or(ordinary, modelled))
+        stated = np.where(is_over, np.nan, self._stated(occurrence, usual))
+        learned = ordinary * self._effect(occurrence, due)
+        today = past.surprise(past.ordinary(past.origins) * self._effect(occurrence, past.origins))
+        is_stated, is_learned = ~np.isnan(stated), ~np.isnan(learned)
+        median = np.select(
+            [is_stated & is_ahead, is_stated, is_learned, is_over],
+            [stated, modelled, learned * today, np.fmax(modelled, ordinary)],
+            modelled,
+        )
+        rush = UNPRECEDENTED_RISE * usual * ~(is_stated | is_learned | is_over)
+        # The rush may yet come, however quiet the event has been so far.
+        highest = np.fmax(median, known_or(stated, np.where(is_over, median, learned)))
+        return median, highest + spread + rush + DOUBT * np.abs(highest - modelled)
 
-    def expected(self, due: Ints, span: Span, precedents: list[Span]) -> Floats:
-        """Load at `due`: that of an ordinary day, times what precedents made of theirs. NaN if unknown."""
-        if not precedents:
-            return np.full(len(due), np.nan)
+    def _stated(self, occurrence: Occurrence, usual: Floats) -> Floats:
+        """The load that the operator expects, or NaN. A pool's peak is shared out as its load is."""
+        event, past = occurrence.event, self.past
+        if self.totals is None or event.peak is None:
+            return usual * (np.nan if self.totals is None or event.factor is None else event.factor)
+        totals = replace(past, slots=np.full_like(past.slots, self.pool)).known(past.origins)
+        share = past.known(past.origins) / np.where(totals > 0, totals, np.nan)
+        return np.asarray(event.peak * np.where(past.slots == self.pool, 1, share))
 
-        def usual_in_event(steps: Ints) -> Floats:
-            twins = (span.twin(steps, precedent) for precedent in precedents)
-            effects = np.stack([self.known(twin) / self.ordinary(twin) for twin in twins])
-            return np.asarray(self.ordinary(steps) * np.minimum(trimmed_mean(effects), 20))
-
-        # Today may run above or below the precedents; the slack keeps near-empty servers from saying much.
-        slack = 0.1 * self.ordinary(self.origins)
-        today = (self.known(self.origins) + slack) / (usual_in_event(self.origins) + slack)
-        return np.asarray(usual_in_event(due) * np.clip(np.nan_to_num(today, nan=1), 0.25, 4))
+    def _effect(self, occurrence: Occurrence, steps: Ints) -> Floats:
+        """Precedents that the steps in memory no longer show are read from the pool's hourly totals."""
+        past, step = self.past, self.past.clock.step
+        precedents = past.timetable.precedents(occurrence.event, occurrence.start)
+        effect = past.effect(steps, Span.of(occurrence, step), precedents)
+        if self.totals is None or not np.isnan(effect).any():
+            return effect
+        hourly = Past.hourly(self.totals, past.clock.timezone, past.timetable, past.origins * step // HOUR)
+        hours = step_of(steps * step, HOUR)
+        return known_or(effect, hourly.effect(hours, Span.of(occurrence, HOUR), precedents))

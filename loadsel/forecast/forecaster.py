@@ -3,15 +3,17 @@
 import zlib
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
-from loadsel.arrays import Floats, Ints, Mask, ReadCells, State, grown
-from loadsel.forecast.calibration import FORECAST_METHODS
-from loadsel.forecast.events import Calendar
+from loadsel.arrays import Floats, Ints, ReadCells, State, grown, known_or
+from loadsel.clock import Clock
+from loadsel.forecast.events import Events
 from loadsel.forecast.features import ROWS_AT_ONCE, build_features
 from loadsel.forecast.features.catalog import EVERY_FEATURE
 from loadsel.forecast.features.history_reader import HistoryReader, yesterday
+from loadsel.forecast.long_range.tracker import LongRange, is_long
 from loadsel.forecast.model import Model
 from loadsel.forecast.signals.correction import SignalCorrection
 from loadsel.forecast.signals.trial import draw_signal_trial
@@ -27,16 +29,16 @@ DRIFT_REFITS = 4  # at most, in the time between two scheduled ones
 MAX_EXAMPLES, MIN_EFFORT, MIN_EFFORT_TO_CHOOSE = 40_000, 0.15, 0.3
 CHOICE_GROWTH, CHOICE_REFITS = 1.8, 10  # own features are chosen again when history or time has grown so far
 UNHASHED = -1
+UNKNOWN_FUTURE = np.array([0, 1, 3])[:, None, None]  # long-range quantiles of a series in its first hour
 
 
 class Forecaster:
     """Holds the model and its streams of forecasts. It only reads history; fitting happens elsewhere."""
 
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: History, long_range: LongRange) -> None:
         self.model = Model()
         self._history, self._settings = history, history.settings
-        self._clock = history.clock
-        self._calendar = Calendar(self._settings, self._in_pool)
+        self._long_range, self._events = long_range, Events(history, long_range)
         self._demand = self._reader(history.demand, lead=self._lead)
         self._streams: list[ForecastStream] = []
         self._signals = SignalCorrection(history)
@@ -46,7 +48,8 @@ class Forecaster:
     def stream(self, horizons: list[int], read: ReadCells | None = None) -> ForecastStream:
         """Start a stream of forecasts, so many steps ahead, of demand or of whatever `read` gives."""
         reader = self._reader(read) if read else self._demand
-        self._streams.append(ForecastStream(reader, np.array(sorted(set(horizons)))))
+        ahead = np.array(sorted(set(horizons)))
+        self._streams.append(ForecastStream(reader, ahead, is_long(ahead, self._settings) & (read is None)))
         return self._streams[-1]
 
     def pool_stream(self, horizons: list[int]) -> ForecastStream:
@@ -85,6 +88,7 @@ class Forecaster:
     def prepare_refit(self) -> RefitJob | None:
         # The next step is always among the horizons, since sizing looks at it.
         horizons = np.union1d(self._settings.horizon_steps, 1)
+        horizons = horizons[~is_long(horizons, self._settings)]
         history, model, settings = self._history, self.model, self._settings
         now = history.newest * settings.step
         chooses = (
@@ -94,7 +98,8 @@ class Forecaster:
         )
         effort = max(self._effort(len(horizons)), MIN_EFFORT_TO_CHOOSE if chooses else MIN_EFFORT)
         names = EVERY_FEATURE if chooses else model.own_features
-        training_set = draw_training_set(history, self._demand, horizons, int(effort * MAX_EXAMPLES), names)
+        reader = self._events.hidden(self._demand, history.newest)
+        training_set = draw_training_set(history, reader, horizons, int(effort * MAX_EXAMPLES), names)
         if not training_set:
             return None
         trial = draw_signal_trial(history, self._demand, model, training_set)
@@ -133,33 +138,50 @@ class Forecaster:
     def _predict_all(
         self, stream: ForecastStream, slots: Ints, origins: Ints, observed: Floats
     ) -> RawPredictions:
-        shape = (len(slots), len(stream.horizons))
-        whole, medians = np.empty(len(slots), bool), np.empty((*shape, len(FORECAST_METHODS)))
-        raw = RawPredictions(slots, observed, whole, medians, np.empty(shape), np.empty(shape, bool))
-        for first in range(0, len(slots), ROWS_AT_ONCE):
-            rows = slice(first, first + ROWS_AT_ONCE)
-            self._predict(stream.reader, stream.horizons, origins[rows], raw.rows(rows))
+        raw = RawPredictions.empty(slots, observed, len(stream.horizons))
+        fades = self._events.faded_by(origins)
+        for (reader, is_its), fade in product(stream.reader.by_clock(slots), np.unique(fades)):
+            its = np.flatnonzero(is_its & (fades == fade))
+            for first in range(0, len(its), ROWS_AT_ONCE):
+                rows = its[first : first + ROWS_AT_ONCE]
+                self._predict(stream, reader, fade, origins[rows], part := raw.rows(rows))
+                raw.put(rows, part)
         return raw
 
-    def _predict(self, reader: HistoryReader, horizons: Ints, origins: Ints, out: RawPredictions) -> None:
-        features = build_features(reader, out.slots, origins, horizons, self.model.own_features)
-        median, spread = self._signals.apply(
-            self.model.signals, reader, out.slots, origins, horizons, *self.model.predict(features)
+    def _predict(
+        self, stream: ForecastStream, reader: HistoryReader, fade: int, origins: Ints, out: RawPredictions
+    ) -> None:
+        slots, horizons, is_far = out.slots, stream.horizons, stream.is_long
+        # Long horizons start as the first step, which stands in for a series that has no whole hour yet.
+        near, column = np.unique(np.where(is_far, 1, horizons), return_inverse=True)
+        features = build_features(
+            self._events.hidden(reader, fade), slots, origins, near, self.model.own_features
         )
-        out.planned[:] = self._calendar.adjust(reader, out.slots, origins, horizons, median, spread).T
-        naive = yesterday(reader.read, reader.clock, out.slots, origins, horizons, features.last)
-        medians = np.broadcast_arrays(median, features.last, naive)
-        out.whole[:], out.medians[:], out.spread[:] = features.whole, np.stack(medians).T, spread.T
+        median, spread = self._signals.apply(
+            self.model.signals, reader, slots, origins, near, *self.model.predict(features)
+        )
+        below, is_load = spread[column], reader.lead is self._demand.lead
+        planned = self._events.adjust(reader, is_load, slots, origins, near, median.T, spread.T)
+        median, above = median[column], spread[column]
+        if is_far.any():
+            far = self._long_range.forecast(slots, origins, horizons[is_far]).transpose(0, 2, 1)
+            lower, middle, upper = known_or(far, median[is_far] * UNKNOWN_FUTURE)
+            median[is_far], above[is_far], below[is_far] = middle, upper - middle, middle - lower
+        naive = yesterday(reader.read, reader.clock, slots, origins, horizons, features.last)
+        out.medians[:] = np.stack(np.broadcast_arrays(median, features.last, naive)).T
+        out.above[:], out.below[:] = above.T, below.T
+        out.whole[:], out.planned[:] = features.whole, planned[:, column]
 
     def _reader(self, read: ReadCells, lead: ReadCells = unknown) -> HistoryReader:
         history = self._history
         return HistoryReader(
             read=read,
-            clock=self._clock,
+            clock=Clock(self._settings.step, self._settings.timezone),
             pool_of=lambda slots: history.index.pool_of[slots],
             phase=lambda slots, steps: history.read(PHASE, slots, steps),
             lead=lead,
             stagger=self._name_hashes,
+            clocks=history.by_clock,
         )
 
     def _name_hashes(self, slots: Ints) -> Ints:
@@ -172,7 +194,3 @@ class Forecaster:
     def _lead(self, slots: Ints, steps: Ints) -> Floats:
         read = self._history.read
         return np.subtract(read(LAST, slots, steps), read(LOAD, slots, steps), dtype=np.float32)
-
-    def _in_pool(self, slots: Ints, pool: str) -> Mask:
-        index = self._history.index
-        return np.asarray(index.pool_of[slots] == index.pools.get(pool, -1))

@@ -20,6 +20,7 @@ class Forecast:
     horizons: Ints  # durations
     slots: Ints  # in rising order
     observed: Floats  # at the origin; NaN for a series that missed that step
+    lower: Floats
     median: Floats
     upper: Floats
     accuracy: Accuracy
@@ -32,25 +33,38 @@ class RawPredictions(NamedTuple):
     observed: Floats
     whole: Mask
     medians: Floats  # by row, horizon and each of METHODS
-    spread: Floats  # by row and horizon: from the model's median to its bound
-    planned: Mask  # by row and horizon: the calendar had a say
+    above: Floats  # by row and horizon: from the model's median to its upper bound
+    below: Floats  # likewise, to its lower bound
+    planned: Mask  # likewise: the calendar had a say
 
-    def rows(self, which: slice) -> Self:
+    @classmethod
+    def empty(cls, slots: Ints, observed: Floats, horizons: int) -> Self:
+        shape = (len(slots), horizons)
+        whole, medians = np.empty(len(slots), bool), np.empty((*shape, len(FORECAST_METHODS)))
+        return cls(slots, observed, whole, medians, np.empty(shape), np.empty(shape), np.zeros(shape, bool))
+
+    def rows(self, which: Ints | slice) -> Self:
         return type(self)(*(column[which] for column in self))
+
+    def put(self, rows: Ints, part: Self) -> None:
+        for column, values in zip(self, part, strict=True):
+            column[rows] = values
 
 
 class ForecastStream:
     """The forecasts of one quantity that are still to be scored. Each reading scores them once."""
 
-    def __init__(self, reader: HistoryReader, horizons: Ints) -> None:
-        self.reader, self.horizons = reader, horizons
-        self.scorecard = Scorecard(len(horizons), memory=max(96, min(1440, DAY // reader.clock.step)))
+    def __init__(self, reader: HistoryReader, horizons: Ints, is_long: Mask) -> None:
+        """Long-range forecasts are scored but not corrected, as their errors come too late to steer by."""
+        self.reader, self.horizons, self.is_long = reader, horizons, is_long
+        self.scorecard = Scorecard(~is_long, memory=max(96, min(1440, DAY // reader.clock.step)))
         self.newest = -1  # the latest origin so far
         self._calibration = Calibration(len(horizons))
         # Each horizon has a ring of the forecasts still to be scored, with room for late samples, and all
-        # rings share one array. An entry holds the medians of METHODS, then the median and bound served.
+        # rings share one array. An entry holds the medians of METHODS, the median and both bounds that were
+        # served, and whether it is to correct later ones.
         self._ring_sizes = horizons + STALE_STEPS
-        self._pending: Floats = np.empty((0, self._ring_sizes.sum(), len(FORECAST_METHODS) + 2), np.float32)
+        self._pending: Floats = np.empty((0, self._ring_sizes.sum(), len(FORECAST_METHODS) + 4), np.float32)
         self._origins = np.full(self._ring_sizes.sum(), -1)
         self._scored_until: Ints = np.empty(0, np.int64)
 
@@ -61,18 +75,22 @@ class ForecastStream:
             self._reserve(int(slots[-1] * 1.1) + 1)
         self._score(origin, slots, raw.observed)
 
-        corrected, bound = self._calibration.apply(slots, raw.medians[..., 0], raw.spread)
+        lower, corrected, upper = self._calibration.apply(
+            slots, raw.medians[..., 0], raw.above, raw.below, raw.planned
+        )
         medians = np.dstack([corrected, raw.medians[..., 1:]])
         method = np.where(raw.planned, 0, self.scorecard.methods_for(slots))  # baselines know no calendar
         served = np.take_along_axis(medians, method[..., None], axis=-1)[..., 0]
-        entries = np.dstack([medians, served, np.maximum(served, bound)])
+        bounds = np.minimum(served, lower), np.maximum(served, upper)
+        entries = np.dstack([medians, served, *bounds, ~(raw.planned | self.is_long)])
         entries[raw.whole] = np.rint(entries[raw.whole])  # a quantile of head counts is a head count
 
         ring = self._ring(origin)
         self._pending[:, ring], self._origins[ring], self.newest = np.nan, origin, origin
         self._pending[slots[:, None], ring] = entries
-        median, upper, accuracy = entries[..., -2], entries[..., -1], self.scorecard.accuracy()
-        return Forecast(origin * step, self.horizons * step, slots, raw.observed, median, upper, accuracy)
+        *_, median, lower, upper, _ = entries.transpose(2, 0, 1)
+        accuracy, horizons = self.scorecard.accuracy(), self.horizons * step
+        return Forecast(origin * step, horizons, slots, raw.observed, lower, median, upper, accuracy)
 
     def rewind(self, newest: int) -> None:
         """History has changed further back than late samples reach, and now ends at `newest`."""
@@ -89,7 +107,8 @@ class ForecastStream:
     def state(self) -> State:
         return {
             "horizons": self.horizons * self.reader.clock.step,
-            "width": self._calibration.fleet_width,
+            "width": self._calibration.above.fleet,
+            "lower_width": self._calibration.below.fleet,
             "sums": self.scorecard.sums,
         }
 
@@ -97,7 +116,8 @@ class ForecastStream:
         """Each horizon that the state has too takes up its scores."""
         horizons = self.horizons * self.reader.clock.step
         _, own, stored = np.intersect1d(horizons, state["horizons"], return_indices=True)
-        self._calibration.fleet_width[own] = state["width"][stored]
+        for width, name in ((self._calibration.above, "width"), (self._calibration.below, "lower_width")):
+            width.fleet[own] = state[name][stored] * ~self.is_long[own] if name in state else 0
         self.scorecard.sums[..., own] = state["sums"][..., stored]
 
     def _reserve(self, slots: int) -> None:
@@ -115,13 +135,14 @@ class ForecastStream:
         slots, observed = slots[is_new], observed[is_new, None]
         self._scored_until[slots] = step
         ring = self._ring(step - self.horizons)
-        *medians, bound = self._pending[slots[:, None], ring].transpose(2, 0, 1)
-        misses, covered = observed - np.array(medians), observed <= bound
-        scored = ~np.isnan(bound) & (self._origins[ring] == step - self.horizons)
-        self.scorecard.add(slots, np.abs(misses), covered, scored)
-        # A bound that sits on the median, as an empty server's does, says nothing about width.
-        spread = np.where(scored, bound - medians[-1], 0)
-        self._calibration.learn(slots, spread, covered, side=np.sign(np.where(scored, misses[0], 0)))
+        *medians, lower, upper, corrects = self._pending[slots[:, None], ring].transpose(2, 0, 1)
+        misses = observed - np.array(medians)
+        scored = ~np.isnan(upper) & (self._origins[ring] == step - self.horizons)
+        self.scorecard.add(slots, np.abs(misses), observed <= upper, scored)
+        corrects = scored & (corrects > 0)
+        self._calibration.above.learn(slots, np.where(corrects, upper - medians[-1], 0), observed <= upper)
+        self._calibration.below.learn(slots, np.where(corrects, medians[-1] - lower, 0), observed >= lower)
+        self._calibration.learn_shift(slots, np.sign(np.where(corrects, misses[0], 0)))
 
 
 @dataclass(frozen=True)

@@ -64,6 +64,9 @@ def draw_training_set(
     origins = newest - 1 - (span * random.random(len(picks)) ** RECENCY).astype(int)
     usable = ~np.isnan(history.measured(series[picks], origins))
     usable &= ~np.isnan(history.measured(series[picks], origins + horizons[:, None])).all(axis=0)
+    ends = series[picks], origins + np.append(0, horizons)[:, None]
+    is_hidden = np.isnan(reader.read(*ends)) & ~np.isnan(history.demand(*ends))  # as an event is
+    usable &= ~is_hidden.any(axis=0)
     pairs, first_drawn = np.unique(paired(origins, picks)[usable], return_index=True)
     if len(pairs) < MIN_ROWS:
         return None
@@ -118,6 +121,13 @@ def _units(history: History, series: Ints, activity: Floats) -> Floats:
 def chunked_features(
     reader: HistoryReader, slots: Ints, origins: Ints, horizons: Ints, names: frozenset[str]
 ) -> Features:
-    chunks = [slice(first, first + ROWS_AT_ONCE) for first in range(0, len(slots), ROWS_AT_ONCE)]
-    parts = [build_features(reader, slots[rows], origins[rows], horizons, names)[1:] for rows in chunks]
-    return Features(names, *(np.concatenate(columns, axis=-1) for columns in zip(*parts, strict=True)))
+    parts, order = [], []
+    for own, is_its in reader.by_clock(slots):
+        its = np.flatnonzero(is_its)
+        for rows in np.split(its, range(ROWS_AT_ONCE, len(its), ROWS_AT_ONCE)):
+            parts.append(build_features(own, slots[rows], origins[rows], horizons, names)[1:])
+            order.append(rows)
+    back = np.argsort(np.concatenate(order))
+    return Features(
+        names, *(np.concatenate(each, axis=-1).take(back, -1) for each in zip(*parts, strict=True))
+    )

@@ -22,7 +22,8 @@ class Line:
     label: str
     values: Floats  # one for each time; NaN leaves a gap
     style: Literal["actual", "forecast", "supply", "limit"]
-    upper: Floats | None = None  # the top of a band that starts at the line
+    upper: Floats | None = None  # the top of a band around the line
+    lower: Floats | None = None  # its bottom, if that is not the line itself
 
 
 def time_chart(times: Ints, lines: Sequence[Line], width: int = 520, height: int = 170) -> Markup:
@@ -85,9 +86,10 @@ class _Frame:
 
     def band(self, times: Ints, line: Line) -> str:
         assert line.upper is not None
+        bottom = line.values if line.lower is None else line.lower
         return "".join(
             "M" + " ".join(map("{:.0f} {:.0f}".format, [*x, *x[::-1]], [*high, *low[::-1]])) + "Z"
-            for x, low, high in self._columns(times, line.values, line.upper)
+            for x, low, high in self._columns(times, bottom, line.upper)
         )
 
     def _columns(self, times: Ints, low: Floats, high: Floats) -> list[list[list[float]]]:

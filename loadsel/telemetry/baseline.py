@@ -42,7 +42,7 @@ def expected_load(history: History, pool: int, steps: Ints, trusted: Ints) -> tu
 
 def _usual_days(history: History, slot: Ints, steps: Ints) -> Floats:
     """Demand at these times on earlier days. A dip that was held is filled only if players soon came back."""
-    earlier = history.clock.days_before(steps, DAYS)
+    earlier = history.clock(int(slot)).days_before(steps, DAYS)
     usual = history.demand(slot, earlier)
     if (is_held := (inferred := history.read(INFERRED, slot, earlier)) > usual).any():
         later = history.demand(slot, earlier[is_held] + step_of(HOUR, history.settings.step))

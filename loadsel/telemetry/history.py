@@ -1,11 +1,10 @@
 """What the forecaster and the planner may see of the store."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from loadsel.arrays import Floats, Ints
+from loadsel.arrays import Floats, Ints, Mask
 from loadsel.clock import Clock
 from loadsel.settings import Settings
 from loadsel.telemetry.batch import CAPACITY, FACTS
@@ -31,9 +30,14 @@ class History:
     def __contains__(self, matrix: str) -> bool:
         return matrix in self._matrices
 
-    @cached_property
-    def clock(self) -> Clock:
-        return Clock(self.settings.step, self.settings.timezone)
+    def clock(self, pool: int) -> Clock:
+        return Clock(self.settings.step, self.settings.pool(self.index.names[pool]).timezone)
+
+    def by_clock(self, slots: Ints) -> dict[Clock, Mask]:
+        """Which of these series live by each clock."""
+        pools, pool_of = np.unique(self.index.pool_of[slots], return_inverse=True)
+        clocks = [self.clock(pool) for pool in pools.tolist()]
+        return {clock: np.array([own == clock for own in clocks])[pool_of] for clock in dict.fromkeys(clocks)}
 
     @property
     def newest(self) -> int:

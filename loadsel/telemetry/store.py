@@ -27,7 +27,7 @@ from loadsel.telemetry.outliers import OutlierFilter
 from loadsel.telemetry.ring_buffer import MetricMatrices
 from loadsel.telemetry.series_index import NEVER, SeriesIndex, SymbolTable
 from loadsel.telemetry.totals import PoolTotals
-from loadsel.times import DAY, HOUR, WEEK, step_of
+from loadsel.times import DAY, HOUR, WEEK, YEAR, step_of
 
 MAX_VALUE = 1e18  # above any real byte counter, and safe to square in float64
 LOOKAHEAD = 64  # steps that a replay may close beyond the origin it is forecasting from
@@ -121,6 +121,16 @@ class TelemetryStore:
         self._downsample_waiting(NEVER if closed is None else closed)
         changed, self._changed, self._resumed = self._changed, None, False
         return changed
+
+    def stops_before(self, step: int) -> range:
+        """Where to pause on the way to `step`, so that no waiting sample leaves the ring unread."""
+        stride = self.matrices.depth - min(step_of(HOUR, self.settings.step) + 1, self.matrices.depth // 2)
+        if (newest := self.matrices.newest) is not None and step - newest <= stride:
+            return range(0)
+        now = step * self.settings.step
+        oldest = min((int(samples.time.min()) for samples in self.open_samples.parts), default=now)
+        first = max(step_of(max(oldest, now - YEAR), self.settings.step), (newest or 0) + 1)
+        return range(step - stride, first - 1, -stride)[::-1]
 
     def advance_latest(self, now: int) -> None:
         self.latest.advance(now, len(self.index))

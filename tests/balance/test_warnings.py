@@ -13,14 +13,18 @@ from tests.support import settings
 
 def test_the_time_to_a_breach_lies_on_a_line_through_the_forecasts():
     path = np.array([[40.0, 60], [20, 30], [60, 60]])
-    forecast = Forecast(0, np.array([10, 30]) * MINUTE, np.arange(3), path[:, 0], path, path, accuracy=None)
+    forecast = Forecast(
+        0, np.array([10, 30]) * MINUTE, np.arange(3), path[:, 0], path, path, path, accuracy=None
+    )
     within = time_to_breach(0, Limited("tick_ms", np.full(4, 50), np.array([30, 20, 55, 70]), forecast), [])
     np.testing.assert_array_equal(within, [20 * MINUTE, np.nan, 0, 0])
 
 
 def test_a_warning_lasts_until_even_the_upper_bound_is_safe():
     median, upper = np.full((2, 1), 40.0), np.full((2, 1), 52.0)
-    forecast = Forecast(0, np.array([60 * MINUTE]), np.arange(2), median[:, 0], median, upper, accuracy=None)
+    forecast = Forecast(
+        0, np.array([60 * MINUTE]), np.arange(2), median[:, 0], median, median, upper, accuracy=None
+    )
     within = time_to_breach(0, Limited("tick_ms", np.full(2, 50), median[:, 0], forecast), warned=[1])
     np.testing.assert_allclose(within, [np.nan, 50 * MINUTE])
 

@@ -106,8 +106,11 @@ async def test_controls_follow_the_servers_to_their_new_pools(rig, servers, minu
     await live(await rig.start(), 2, servers)
     await floor(rig, "default", 9)
     await rig.client.put("/v1/controls/pause", json={"pool": "default"})
+    event = {"kind": "patch", "start": "2030-01-01T18:00:00", "pool": "default", "peak": 90}
+    await rig.client.put("/v1/controls/events", json=event)
     await regrouped(rig, minutes, {"a": "eu", "b": "eu", "c": "us"})
     controls = rig.service.snapshot.controls
+    assert [(each.pool, each.peak) for each in controls.events] == [("eu", 60), ("us", 30)]
     assert [(each.pool, each.servers) for each in controls.floors] == [("eu", 6), ("us", 3)]
     assert controls.paused == {"eu", "us"}
 

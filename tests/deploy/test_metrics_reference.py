@@ -1,4 +1,5 @@
 import re
+from datetime import UTC, datetime, timedelta
 
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -24,9 +25,12 @@ def exported(page):
 
 
 def test_the_reference_has_every_metric_and_label_and_no_other(demo, start_daemon):
-    # The demo has no sources and no state folder.
+    # The demo has no sources, state folder, price or controls.
     with http_server(lambda request: b"players 3\ngo_goroutines 7\n") as target:
-        scraping = start_daemon("run", "--scrape", target, "--poll-every", "1s")
+        scraping = start_daemon("run", "--scrape", target, "--poll-every", "1s", "--price", 1)
+        later = datetime.now(UTC) + timedelta(hours=2)
+        scraping.put("/v1/controls/floors", pool="default", servers=2, end=later.isoformat())
+        scraping.put("/v1/controls/events", kind="patch", start=later.isoformat())
         page = scraping.metrics_with("loadsel_source_targets", "loadsel_source_dropped_samples_total")
     real = exported(page)
     real |= {

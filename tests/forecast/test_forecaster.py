@@ -102,7 +102,7 @@ def test_a_planned_event_is_expected_to_act_like_the_last_of_its_kind():
         load[day * PER_DAY + 24 : day * PER_DAY + 32] *= 3
     now = 9 * PER_DAY + 23
     assert forecast(load[:now], events=[patch(4), patch(9)])[0] == pytest.approx(load[now + 3], rel=0.1)
-    assert forecast(load[:now], events=[patch(4), patch(9, pool="other")]) == forecast(load[:now])
+    assert forecast(load[:now], events=[patch(9, pool="other")]) == forecast(load[:now])
 
 
 @pytest.mark.parametrize("precedents", [[], [patch(4, lasts="4h")]])
@@ -111,6 +111,15 @@ def test_load_is_expected_back_when_maintenance_ends(precedents):
     load[4 * PER_DAY + 24 : 4 * PER_DAY + 40] = load[now - 3 : now] = 0
     events = [*precedents, patch(9, lasts="1h")]
     assert forecast(load[:now], events=events)[0] == pytest.approx(load[now + 3], rel=0.1)
+
+
+def test_the_days_of_past_events_say_nothing_of_an_ordinary_one():
+    load, days = evenings(10), range(4, 9)
+    for day in days:
+        load[day * PER_DAY + 24 : day * PER_DAY + 32] *= 3
+    now = 9 * PER_DAY + 23
+    assert forecast(load[:now])[0] > 1.5 * load[now + 3]
+    assert forecast(load[:now], events=list(map(patch, days)))[0] == pytest.approx(load[now + 3], rel=0.1)
 
 
 def test_the_first_event_of_a_kind_widens_the_bound_alone():

@@ -11,13 +11,15 @@ SLOTS = np.arange(20)
 
 
 def new_track():
-    return ForecastStream(HistoryReader(unknown, Clock(HOUR, "UTC"), np.zeros_like), np.array([1]))
+    return ForecastStream(
+        HistoryReader(unknown, Clock(HOUR, "UTC"), np.zeros_like), np.array([1]), np.array([False])
+    )
 
 
 def issue(stream, origin, observed, model, planned=False):
     medians = np.stack([np.broadcast_to(model, 20), observed, np.zeros(20)], axis=-1)[:, None]
     raw = RawPredictions(
-        SLOTS, observed, np.zeros(20, bool), medians, np.ones((20, 1)), np.full((20, 1), planned)
+        SLOTS, observed, np.zeros(20, bool), medians, *np.ones((2, 20, 1)), np.full((20, 1), planned)
     )
     return stream.issue(origin, raw)
 

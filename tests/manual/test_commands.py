@@ -15,6 +15,7 @@ from loadsel.times import HOUR, MINUTE
 from loadsel_daemon.cli import loadsel
 from tests.manual.pages import PAGES, ROOT, blocks, commands
 from tests.support import MONDAY, eventually
+from tests.test_calendar import EXPORT
 
 REACHES_OUT = re.compile(r"://|\$|--(prometheus|scrape|file-sd|a2s|minecraft|bedrock|cluster|listen|state)\b")
 OWN_DAEMON = re.compile(r"(?:http://)?(?:127\.0\.0\.1|localhost):9480(/\S*)")
@@ -45,6 +46,7 @@ def recordings(tmp_path_factory):
         pyarrow.csv.write_csv(rows, folder / f"{name}.csv")
     pyarrow.csv.write_csv(rows.drop_columns(["server", "pool"]), folder / "server.csv")
     (folder / "loadsel.toml").write_text(blocks(FIRST_HOUR, "toml")[0])
+    (folder / "live.ics").write_bytes(EXPORT)
     return folder
 
 
@@ -55,7 +57,7 @@ def folder(recordings, tmp_path):
         yield tmp_path
 
 
-@pytest.mark.parametrize("arguments", documented("replay", "convert", "select"))
+@pytest.mark.parametrize("arguments", documented("replay", "plan", "convert", "select"))
 def test_a_command_on_files_succeeds(arguments, folder):
     done = CliRunner().invoke(loadsel, arguments, catch_exceptions=False)
     assert done.exit_code == 0, done.output

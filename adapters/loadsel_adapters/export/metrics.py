@@ -6,10 +6,11 @@ from functools import cache
 from typing import Any
 
 from loadsel.balance.plan import PoolPlan
+from loadsel.capacity_plan import CapacityPlan
 from loadsel.forecast.calibration import FORECAST_METHODS
 from loadsel.forecast.model import Model
 from loadsel.snapshot import Snapshot
-from loadsel.times import SECOND
+from loadsel.times import SECOND, format_time
 from loadsel_adapters.export.documents import accuracy_by_horizon, points
 
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
@@ -22,6 +23,7 @@ def metrics_page(snapshot: Snapshot) -> bytes:
         *_forecast_metrics(snapshot),
         *_pool_metrics(snapshot.plans),
         *_server_metrics(snapshot.plans),
+        *_plan_metrics(snapshot.capacity_plan()),
     ]
     return "".join([*families, made]).encode(errors="replace")
 
@@ -49,7 +51,7 @@ def _forecast_metrics(snapshot: Snapshot) -> Iterator[str]:
     )
     yield gauges(
         "forecast_load",
-        "A server's forecast load: the median, and the 0.95 quantile as upper.",
+        "A server's forecast load: the median, and the 0.05 and 0.95 quantiles as lower and upper.",
         ["pool", "server", "horizon", "bound"],
         (
             (snapshot.pool_name(slot), snapshot.names[slot], horizon, bound, value)
@@ -59,7 +61,7 @@ def _forecast_metrics(snapshot: Snapshot) -> Iterator[str]:
     )
     yield gauges(
         "pool_forecast_load",
-        "A pool's forecast total load: the median, and the 0.95 quantile as upper.",
+        "A pool's forecast total load: the median, and the 0.05 and 0.95 quantiles as lower and upper.",
         ["pool", "horizon", "bound"],
         (
             (snapshot.names[slot], horizon, bound, value)
@@ -169,6 +171,49 @@ def _pool_metrics(plans: list[PoolPlan]) -> Iterator[str]:
             for plan in plans
             for count in Counter(note.code for note in plan.notes).items()
         ),
+    )
+
+
+def _plan_metrics(plan: CapacityPlan) -> Iterator[str]:
+    """Prometheus stores no future samples, so the plan comes by the day, with the date as a label."""
+    days = [(pool.pool, day) for pool in plan.pools for day in pool.days]
+    yield gauges(
+        "plan_peak_load",
+        "The highest hourly load that is forecast for a coming day.",
+        ["pool", "day", "bound"],
+        (
+            (pool, day.date, bound, load)
+            for pool, day in days
+            for bound, load in (("median", day.median), ("upper", day.upper))
+            if load is not None
+        ),
+    )
+    for name, meaning, field, unit in (
+        ("servers", "The most servers that are planned for a coming day.", "servers", 1),
+        ("server_seconds", "The server time that is planned for a coming day.", "server_hours", 3600),
+        ("cost", "What that server time costs, at the pool's price.", "cost", 1),
+    ):
+        figures = ((pool, day.date, getattr(day, field)) for pool, day in days)
+        rows = ((pool, date, unit * figure) for pool, date, figure in figures if figure is not None)
+        yield gauges(f"plan_{name}", meaning, ["pool", "day"], rows)
+    events = {(pool.pool, each.event.kind): each for pool in plan.pools for each in pool.events[::-1]}
+    for edge in ("start", "end"):
+        yield gauges(
+            f"event_{edge}_timestamp_seconds",
+            f"The {edge} of the pool's current or next event of a kind, if that begins within a week.",
+            ["pool", "kind"],
+            ((*labels, getattr(each, edge) / SECOND) for labels, each in events.items()),
+        )
+    floors = {
+        (pool.pool, format_time(floor.start), format_time(floor.end)): floor.servers
+        for pool in plan.pools
+        for floor in sorted(pool.floors)
+    }
+    yield gauges(
+        "floor_servers",
+        "A floor that is in force, or begins within a week.",
+        ["pool", "start", "end"],
+        ((*labels, servers) for labels, servers in floors.items()),
     )
 
 

@@ -2,9 +2,9 @@
 
 from typing import Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
-from loadsel.settings import Name, Settings
+from loadsel.settings import Name, TimeZone
 from loadsel_adapters.relabel.rules import MappingSettings
 
 DateOrder = Literal["day-first", "month-first", "year-first"]
@@ -26,14 +26,9 @@ class FileSettings(MappingSettings):
         None, description="Whether 01/02/26 is `day-first`, `month-first` or `year-first`."
     )
     decimal: DecimalMark | None = Field(None, description="The decimal mark: `point` or `comma`.")
-    file_timezone: str | None = Field(
+    file_timezone: TimeZone | None = Field(
         None, description="The zone of times that have no offset. [default: the time zone]"
     )
-
-    @field_validator("file_timezone")
-    @classmethod
-    def _check_file_timezone(cls, name: str) -> str:
-        return Settings._check_timezone(name)
 
     @property
     def zone_of_files(self) -> str | None:

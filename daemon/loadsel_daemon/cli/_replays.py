@@ -58,18 +58,24 @@ def plan_runs(
     for variant, config in zip(variants, configs, strict=True):
         reading = tuple(map(variant.get, SHAPE_READING))
         whole, parts = traces.get(reading) or (load_recording(options | variant)[0], [])
-        # A copy, which leaves secrets out of a cluster's jobs.
-        settings, about_load = with_load_for(whole, config.changed())
-        check_metrics(whole["metric"].unique().to_pylist(), settings)
-        check_pools(whole, settings)
+        settings, remarks = settings_for(whole, config)
         parts = parts or (_by_pool(whole, settings) if each_pool else [(None, whole)])
         traces[reading] = whole, parts
-        settings, about_step = with_step_for(whole, settings)
-        notes |= dict.fromkeys(about_load + about_step)
+        notes |= dict.fromkeys(remarks)
         planned += [Planned(pool, variant, Run(trace, settings, scenario)) for pool, trace in parts]
     for note in notes:
         click.echo(note, err=True)
     return sorted(planned, key=lambda each: each.pool or "")
+
+
+def settings_for(trace: Batch, config: Settings) -> tuple[Settings, list[str]]:
+    """The settings, fitted to the trace and checked against it; and what to tell of that."""
+    # A copy, which leaves secrets out of a cluster's jobs.
+    settings, about_load = with_load_for(trace, config.changed())
+    check_metrics(trace["metric"].unique().to_pylist(), settings)
+    check_pools(trace, settings)
+    settings, about_step = with_step_for(trace, settings)
+    return settings, about_load + about_step
 
 
 def _variants(sweeps: tuple[str, ...]) -> list[dict[str, str]]:
@@ -113,8 +119,8 @@ def run_replays(
                 [result] = map_jobs(carry_out if cluster else partial(carry_out, stage=stage), runs)
                 write_replay(draft, result, source)
                 tables = [*comparisons(result).items()]
-    for _, comparison in tables:
-        _show(comparison)
+    for _, each in tables:
+        show_table(each.title, each.headings, each.rows, f"{each.conclusion} {each.verdict}")
     if "errors" not in dict(tables):
         click.echo("The trace is too short to check any server's forecast.")
     click.echo(f"Results are in {out}; open {out / 'report.html'}")
@@ -134,14 +140,12 @@ def _write_many(
     return side_by_side(outcomes)
 
 
-def _show(comparison: Comparison) -> None:
-    table = Table(title=comparison.title, title_justify="left", box=None, pad_edge=False)
-    table.add_column(comparison.headings[0], overflow="fold")
-    for heading, *cells in [*zip(comparison.headings, *comparison.rows, strict=True)][1:]:
+def show_table(title: str, headings: list[str], rows: list[list[str]], verdict: str) -> None:
+    table = Table(title=title, title_justify="left", box=None, pad_edge=False)
+    table.add_column(headings[0], overflow="fold")
+    for heading, *cells in [*zip(headings, *rows, strict=True)][1:]:
         # Only names and headings may wrap, so that no figure is cut short.
         table.add_column(heading, justify="right", width=max(map(len, [*heading.split(), *cells])))
-    for row in comparison.rows:
+    for row in rows:
         table.add_row(*row)
-    Console(highlight=False, markup=False, emoji=False).print(
-        table, f"{comparison.conclusion} {comparison.verdict}\n"
-    )
+    Console(highlight=False, markup=False, emoji=False).print(table, f"{verdict}\n")

@@ -9,7 +9,7 @@ import click
 from loadsel.times import parse_duration
 from loadsel_adapters.pull.settings import SourceSettings
 from loadsel_daemon.cli._options import settings_options
-from loadsel_daemon.config import ServerSettings, load_config
+from loadsel_daemon.config import CalendarSettings, ServerSettings, load_config
 
 SHOWN = 20  # names in a list
 
@@ -19,7 +19,7 @@ SHOWN = 20  # names in a list
 @click.option(
     "--wait", type=parse_duration, metavar="DURATION", help="Also listen for pushes, for this long."
 )
-@settings_options(ServerSettings, SourceSettings)
+@settings_options(ServerSettings, SourceSettings, CalendarSettings)
 def command(in_full: bool, wait: int | None, **options: Any) -> None:
     config = load_config(options)
     if not (wait or config.prometheus or config.scrapes or config.asks_games):

@@ -8,6 +8,7 @@ import click
 from loadsel.settings import Settings
 from loadsel_daemon.cli._cluster import cluster_option
 from loadsel_daemon.cli._options import recording_options, settings_options
+from loadsel_daemon.config import CalendarSettings
 
 
 @click.command(help=__doc__)
@@ -36,7 +37,7 @@ from loadsel_daemon.cli._options import recording_options, settings_options
     "--sweep", multiple=True, metavar="SETTING=A,B", help="Replay with each of these values. Repeatable."
 )
 @cluster_option
-@settings_options(Settings)
+@settings_options(Settings, CalendarSettings)
 def command(
     out: Path,
     simulated: bool,

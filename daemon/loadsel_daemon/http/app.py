@@ -5,7 +5,7 @@ from prometheus_client import generate_latest
 
 from loadsel.snapshot import Snapshot
 from loadsel.telemetry.validation import MAX_NAME_BYTES
-from loadsel_daemon.http import controls, decisions, history, push, scalers
+from loadsel_daemon.http import controls, decisions, history, plan, push, scalers
 from loadsel_daemon.http.access import add_safety_headers, check_access
 from loadsel_daemon.http.bodies import BUDGET, Budget
 from loadsel_daemon.http.parameters import check_parameters, chosen_pool
@@ -26,8 +26,9 @@ def build_app(service: Service) -> web.Application:
     app[SERVICE], app[BUDGET] = service, Budget()
     app[scalers.ANSWERS] = {}
     app.on_response_prepare.append(add_safety_headers)
-    for part in (routes, push.routes, history.routes, scalers.routes, controls.routes, decisions.routes):
-        app.add_routes(part)
+    app.add_routes(routes)
+    for part in (push, history, plan, scalers, controls, decisions):
+        app.add_routes(part.routes)
     return app
 
 

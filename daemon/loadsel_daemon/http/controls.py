@@ -1,7 +1,10 @@
 """The operator's controls. A change is planned with, and stored, before its answer."""
 
+import asyncio
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from datetime import datetime
+from itertools import filterfalse
 from typing import TypeVar
 
 from aiohttp import web
@@ -9,14 +12,16 @@ from pydantic import AwareDatetime, Field
 from pydantic_core import from_json
 
 from loadsel.balance.plan import Controls, Floor
+from loadsel.calendar import occurrences
 from loadsel.errors import InputError
-from loadsel.settings import DEFAULT_POOL, Name, Section
-from loadsel.times import SECOND
+from loadsel.settings import DEFAULT_POOL, Event, Name, Section
+from loadsel.times import SECOND, YEAR, time_of
+from loadsel_daemon.errors import RefusalError
 from loadsel_daemon.http.access import LOGIN_PARAMETERS
 from loadsel_daemon.http.requests import SERVICE, read_body
 from loadsel_daemon.service import Service
 
-MAX_FLOORS = 1000
+MAX_FLOORS = MAX_EVENTS = 1000
 
 Fields = TypeVar("Fields", bound=Section)
 routes = web.RouteTableDef()
@@ -30,11 +35,32 @@ class Pin(Section):
     server: Name
 
 
-class OfPool(Section):
+class WhichFloors(Section):
+    """All of the pool's, unless the other fields narrow that down."""
+
     pool: Name
+    servers: int | None = None
+    start: AwareDatetime | None = None
+    end: AwareDatetime | None = None
+
+    def match(self, floor: Floor) -> bool:
+        """Times count to the second, as floors are listed."""
+        times = ((self.start, floor.start), (self.end, floor.end))
+        is_then = all(time_of(given) // SECOND == own // SECOND for given, own in times if given)
+        return is_then and self.pool == floor.pool and self.servers in (None, floor.servers)
 
 
-class TimedFloor(OfPool):
+class WhichEvents(Event):
+    """Those that have every field which is given."""
+
+    start: datetime = datetime(2000, 1, 1)  # so that it may be left out
+
+    def match(self, event: Event) -> bool:
+        return all(getattr(self, name) == getattr(event, name) for name in self.model_fields_set)
+
+
+class TimedFloor(Section):
+    pool: Name
     servers: int = Field(gt=0, le=1_000_000)
     start: AwareDatetime | None = None
     end: AwareDatetime
@@ -105,10 +131,60 @@ async def _set_floor(request: web.Request) -> web.Response:
 
 @routes.delete("/v1/controls/floors")
 async def _clear_floors(request: web.Request) -> web.Response:
-    pool = (await _fields(request, OfPool)).pool
-    return await _change(
-        request, lambda old: replace(old, floors=tuple(f for f in old.floors if f.pool != pool))
-    )
+    which = await _fields(request, WhichFloors)
+
+    def remove(old: Controls) -> Controls:
+        if which.model_fields_set != {"pool"} and not any(map(which.match, old.floors)):
+            raise RefusalError(404, "bad_input", "pool: it has no such floor; GET /v1/controls lists them")
+        return replace(old, floors=tuple(filterfalse(which.match, old.floors)))
+
+    return await _change(request, remove)
+
+
+@routes.get("/v1/controls/events")
+async def _events(request: web.Request) -> web.Response:
+    service = request.app[SERVICE]
+    declared = Controls(events=service.config.events).to_dict()["events"]
+    added = (service.snapshot.controls if service.snapshot else Controls()).to_dict()["events"]
+    return web.json_response({"events": added, "in_settings": declared})
+
+
+@routes.put("/v1/controls/events")
+async def _add_events(request: web.Request) -> web.Response:
+    service = request.app[SERVICE]
+    if request.content_type == "text/calendar":
+        from loadsel_adapters.files.calendars import read_calendar
+
+        given = await asyncio.to_thread(read_calendar, await read_body(request))
+    else:
+        given = [await _fields(request, Event)]
+    for pool in {event.pool for event in given if event.pool}:
+        await _check_pool(service, pool)
+    now = service.clock()
+
+    def add(old: Controls) -> Controls:
+        events = {(event.kind, event.pool, event.start): event for event in (*old.events, *given)}.values()
+        # Past events stay for as long as the hourly totals show what they did.
+        kept = [event for event in events if any(occurrences(event, "UTC", now - YEAR, now + 100 * YEAR))]
+        if len(kept) > MAX_EVENTS:
+            raise InputError(f"kind: the limit is {MAX_EVENTS:,} events; delete some, or let one repeat")
+        return replace(old, events=tuple(kept))
+
+    return await _change(request, add)
+
+
+@routes.delete("/v1/controls/events")
+async def _remove_events(request: web.Request) -> web.Response:
+    which, declared = await _fields(request, WhichEvents), request.app[SERVICE].config.events
+
+    def remove(old: Controls) -> Controls:
+        if any(map(which.match, old.events)):
+            return replace(old, events=tuple(filterfalse(which.match, old.events)))
+        if any(map(which.match, declared)):
+            raise InputError("kind: that event is in the settings; remove it there, and restart")
+        raise RefusalError(404, "bad_input", f"kind: there is no such event; GET {request.path} lists them")
+
+    return await _change(request, remove)
 
 
 def _in_force(service: Service) -> web.Response:

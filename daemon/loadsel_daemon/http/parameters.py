@@ -6,6 +6,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from loadsel.errors import InputError
+from loadsel.settings import Event
 from loadsel.wording import listed
 from loadsel_daemon.errors import RefusalError
 from loadsel_daemon.http import push
@@ -17,9 +18,11 @@ PARAMETERS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(_BY_POOL, ("pool",)),
     "/": ("find",),
     "/v1/decisions": ("pool", "at", "since", "until"),
+    "/v1/plan": ("pool", "ahead", "format"),
     "/v1/history": ("last",),
     "/v1/controls/pins": ("server",),
     "/v1/controls/floors": ("pool", "servers", "start", "end"),
+    "/v1/controls/events": tuple(Event.model_fields),
 }
 # Other people's protocols and probes, whose senders add what they like.
 _FOREIGN = {*PROBES, *(route.path for route in push.routes if isinstance(route, web.RouteDef))} - {

@@ -27,7 +27,7 @@ class ResponseCache:
 
     async def json(self, path: str, pool: str | None = None) -> bytes:
         render = JSON_RESPONSES[path]
-        return await self.once((path, pool), lambda snapshot: _encoded(_of_pool(render(snapshot), pool)))
+        return await self.once((path, pool), lambda snapshot: encoded(_of_pool(render(snapshot), pool)))
 
     async def once(self, key: Hashable, render: Callable[[Snapshot], bytes]) -> bytes:
         if (task := self._made.get(key)) is None:
@@ -47,6 +47,6 @@ def _of_pool(page: dict[str, Any], pool: str | None) -> dict[str, Any]:
     return page
 
 
-def _encoded(page: object) -> bytes:
+def encoded(page: object) -> bytes:
     # One call of `dumps` would hold the interpreter, and so every other request, until it was done.
     return "".join(json.JSONEncoder(allow_nan=False).iterencode(page)).encode()

@@ -14,6 +14,7 @@ from loadsel.settings import Settings
 from loadsel.snapshot import Snapshot
 from loadsel.telemetry.batch import Batch
 from loadsel.telemetry.blocks import overlaid
+from loadsel.telemetry.hourly import HourlyLoad
 from loadsel.times import MINUTE, WEEK, format_duration
 from loadsel_adapters.storage.state_file import read_state, write_state
 from loadsel_daemon.errors import UnavailableError
@@ -37,6 +38,7 @@ class StateStore:
         self.failures = 0
         self._checkpoint, self._learned = self.folder.path / "buffer.zip", self.folder.path / "learned.zip"
         self._learned_bytes = b""
+        self._hours, self._saved_hours = self.folder.path / "hours.zip", HourlyLoad()
         self._logged = 0  # samples since the checkpoint
         self._checkpoint_step: int | None = None
         self._failing: set[str] = set()
@@ -63,7 +65,11 @@ class StateStore:
 
     def load(self, now: int) -> Advisor:
         """An advisor with the stored history. `first_cycle` gives it what was learned."""
-        return self._load(self._settings, self.archive, now)
+        advisor = self._load(self._settings, self.archive, now)
+        if self._hours.exists():
+            with self.folder.reading(self._hours):
+                advisor.hourly_totals = HourlyLoad.restored(read_state(self._hours))
+        return advisor
 
     def first_cycle(self, advisor: Advisor, now: int) -> Snapshot:
         """Cycle with as much of what was learned as still works: a model that fails must not undo a pause."""
@@ -102,6 +108,10 @@ class StateStore:
             with self._writing("the model and controls"), replacing(self._learned) as file:
                 file.write(content.getvalue())
             self._learned_bytes = content.getvalue()
+        if (hours := advisor.hourly_totals) is not self._saved_hours and hours.by_name:
+            with self._writing("the hourly totals"), replacing(self._hours) as file:
+                write_state(file, hours.state())
+            self._saved_hours = hours
 
     def save_members(self, members: Members) -> None:
         with self._writing("the pools' servers"):

@@ -1,12 +1,12 @@
 """The history of a set of series, as features see it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from loadsel.arrays import Floats, Ints, ReadCells
+from loadsel.arrays import Floats, Ints, Mask, ReadCells
 from loadsel.clock import Clock
 from loadsel.forecast.features.autoregression import AutoregressionCache
 from loadsel.telemetry.ring_buffer import unknown
@@ -21,7 +21,13 @@ class HistoryReader:
     phase: ReadCells = unknown  # how far through each step its samples came
     lead: ReadCells = unknown  # each step's last sample, less its mean
     stagger: Callable[[Ints], Ints] = np.zeros_like  # any number that stays with each series
+    clocks: Callable[[Ints], dict[Clock, Mask]] | None = None  # if pools may differ from `clock`
     autoregressions: AutoregressionCache = field(default_factory=AutoregressionCache)
+
+    def by_clock(self, slots: Ints) -> list[tuple["HistoryReader", Mask]]:
+        """A reader for each clock, and which of the series live by it."""
+        clocks = self.clocks(slots) if self.clocks else {self.clock: np.ones(len(slots), bool)}
+        return [(replace(self, clock=clock), is_its) for clock, is_its in clocks.items()]
 
     def windows(self, slots: Ints, origins: Ints, length: int) -> Floats:
         """Each row's last `length` cells. Rows that overlap, as in a replay, are read once."""
