@@ -24,8 +24,9 @@ from loadsel.forecast.long_range.tracker import LongRange
 from loadsel.forecast.model import Model
 from loadsel.forecast.stream import Forecasts
 from loadsel.forecast.training import RefitJob, refit
+from loadsel.recent import RecentKeeper
 from loadsel.settings import Settings
-from loadsel.snapshot import Recent, Snapshot, Step, recent_demand
+from loadsel.snapshot import Snapshot, Step
 from loadsel.telemetry.batch import CAPACITY, Batch
 from loadsel.telemetry.block_loader import BlockLoader
 from loadsel.telemetry.blocks import Block
@@ -75,7 +76,7 @@ class Advisor:
         self._pools = self._forecaster.pool_stream([*horizons, *range(1, lead + 1)])
         self._peaks = {m: stream([1, *horizons], partial(self._history.read, peak_of(m))) for m in limited}
         self._forecasts: Forecasts | None = None
-        self._recent: Recent | None = None  # copied once for each origin
+        self._recent = RecentKeeper(self._history)
         self._may_refit = False
         self._catch_up_rows = CATCH_UP_ROWS
         self._backfilled: int | None = None  # the first step of a backfill that no model has been fitted on
@@ -257,7 +258,8 @@ class Advisor:
 
     def _catch_up(self, step: int) -> None:
         for forecasts in self._advance(step, sparingly=True):
-            self._forecasts, self._recent = forecasts, None
+            self._forecasts = forecasts
+            self._recent.add(forecasts)
 
     def _advance(self, step: int, sparingly: bool) -> Iterator[Forecasts]:
         """Close the steps up to `step`, and forecast from each one that is new or was backfilled.
@@ -311,7 +313,6 @@ class Advisor:
     def _snapshot(self, now: int) -> Snapshot:
         assert self._forecasts is not None
         index, plans = self._history.index, self._plan(now, self._forecasts)
-        self._recent = self._recent or recent_demand(self._history)
         pools = [pool for pool in self._planner.pools if not pool.settings.counts_sessions]
         return Snapshot(
             time=now,
@@ -320,9 +321,11 @@ class Advisor:
             pool_of=index.pool_of.copy(),
             servers=np.concatenate([np.empty(0, int), *(pool.slots for pool in pools)]),
             load=np.concatenate([np.empty(0), *(pool.heard_load for pool in pools)]),
+            states=np.concatenate([np.empty(0, int), *(pool.state for pool in pools)]),
+            last_heard=self._history.latest.time[LOAD] + self._history.latest.delay,
             server_forecast=self._forecasts.servers,
             pool_forecast=self._forecasts.pools,
-            recent=self._recent,
+            recent=self._recent.recent(),
             plans=plans,
             controls=self.controls,
             decisions=tuple(self._planner.action_log.issued),

@@ -5,7 +5,6 @@ from datetime import timedelta
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from loadsel.arrays import Floats, Ints
@@ -15,27 +14,10 @@ from loadsel.capacity_plan import DEFAULT_AHEAD, CapacityPlan, hours_ahead, plan
 from loadsel.forecast.long_range.outlook import Outlook
 from loadsel.forecast.model import Model
 from loadsel.forecast.stream import Forecast, Forecasts
+from loadsel.recent import Recent
 from loadsel.settings import Settings
 from loadsel.tables import feature_table, forecast_table
-from loadsel.telemetry.history import History
 from loadsel.times import format_time
-
-HORIZONS_BACK = 6
-MIN_RECENT_STEPS, MAX_RECENT_STEPS = 48, 144
-
-
-class Recent(NamedTuple):
-    """A copy of the last few hours of demand, so that pages can draw it without the advisor."""
-
-    times: Ints
-    demand: Floats  # by slot and time
-
-
-def recent_demand(history: History) -> Recent:
-    settings = history.settings
-    count = min(max(HORIZONS_BACK * settings.horizon_steps[-1], MIN_RECENT_STEPS), MAX_RECENT_STEPS)
-    steps = history.newest + np.arange(-count, 1)
-    return Recent(steps * settings.step, history.demand(np.arange(len(history.index))[:, None], steps))
 
 
 class Step(NamedTuple):
@@ -60,6 +42,8 @@ class Snapshot:
     pool_of: Ints  # by slot
     servers: Ints  # the slots of the servers that have not departed
     load: Floats  # their latest readings; NaN for those that are silent
+    states: Ints  # theirs, as positions in `STATES`
+    last_heard: Ints  # by slot, when load last arrived; `NEVER` if it has not
     server_forecast: Forecast
     pool_forecast: Forecast
     recent: Recent  # up to the forecasts' origin

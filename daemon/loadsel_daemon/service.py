@@ -64,7 +64,7 @@ class Service:
         self.refitting: asyncio.Task[None] | None = None
         self.pool_changes = PoolChanges(self.advisor, store.members if store else {})
         self.decisions = store.decisions if store else DecisionLog(None)
-        self._has_failed = False  # the last cycle
+        self.has_failed = False  # the last cycle
         self.is_simulated = False  # whether pages must say that the fleet is
         self._advisor_thread, self._advisor_lock = ThreadPoolExecutor(1, "advisor"), Lock()
         self._schedule = Schedule(self._cycle_on_schedule, CycleTrigger(config.step, self.advisor.grace))
@@ -77,7 +77,7 @@ class Service:
     @property
     def is_fresh(self) -> bool:
         """Whether cycles are succeeding, and on time."""
-        return bool(self.snapshot and not self._has_failed and self.clock() - self.snapshot.time <= FRESH)
+        return bool(self.snapshot and not self.has_failed and self.clock() - self.snapshot.time <= FRESH)
 
     async def ingest(self, batch: Batch, source: str = "", dropped: Counter[str] | None = None) -> None:
         """Queue samples that need no reading. After a `LimitError`, those within the limits are stored."""
@@ -143,10 +143,10 @@ class Service:
                 snapshot = await self.on_advisor(self._advance, self.clock())
                 self.responses = await asyncio.to_thread(ResponseCache, snapshot)
         except Exception:
-            self._has_failed = True
+            self.has_failed = True
             self.health.cycle_failures.inc()
             raise
-        self.snapshot, self._has_failed = snapshot, False
+        self.snapshot, self.has_failed = snapshot, False
 
     async def _cycle_on_schedule(self) -> None:
         """One cycle may wait for another, so that what happened meanwhile is not missed."""

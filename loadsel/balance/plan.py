@@ -12,8 +12,8 @@ from loadsel.times import SECOND, format_time
 
 ActionKind = Literal["scale", "drain", "move"]
 NoteCode = Literal[
-    "blind", "silent", "load_drop", "paused", "learning", "at_max",
-    "no_capacity", "unknown_capacity", "no_room", "fits_nowhere",
+    "blind", "silent", "load_drop", "paused", "held_back", "learning", "at_max",
+    "no_capacity", "unknown_capacity", "no_metric", "no_room", "fits_nowhere",
 ]  # fmt: skip
 
 

@@ -19,7 +19,13 @@ from loadsel.balance.plan import Breach, Controls, Note, PoolPlan, Size
 from loadsel.balance.pool_state import BOOTING, DRAINING, PoolState, PoolStates
 from loadsel.balance.reasons import Reason
 from loadsel.balance.sizing import Sizer, lead_steps
-from loadsel.balance.warnings import BreachPredictor, Limited, dropped_servers, limited_metrics
+from loadsel.balance.warnings import (
+    BreachPredictor,
+    Limited,
+    dropped_servers,
+    limited_metrics,
+    unreported_metrics,
+)
 from loadsel.calendar import Calendar, Occurrence
 from loadsel.forecast.stream import Forecast, Forecasts, by_slot, growth
 from loadsel.telemetry.demand import Cause
@@ -149,6 +155,8 @@ class Planner:
         elif pool.settings.is_sized:
             plan = self._with_size(now, pool, plan, floor, events)
         plan.notes.extend(self._server_notes(pool, prospects))
+        for metric in unreported_metrics(pool, self.limited):
+            plan.notes.append(Note("no_metric", f"No server reports {metric}, so its limit is not watched."))
         return self._with_servers(now, pool, plan, prospects) if pool.has_servers else plan
 
     def _plan_unheard(self, now: int, name: str, floor: int, launches: list[Size]) -> PoolPlan:
@@ -176,6 +184,11 @@ class Planner:
         desired, reason = size = sizer.size(now, pool, floor, events, plan.paused)
         if reason.rule == "max_servers":
             plan.notes.append(Note("at_max", reason.text()))
+        if plan.paused and not plan.blind:
+            need, kept = sizer.needed(now, pool), min(desired, plan.current or desired)
+            if need.servers > kept:
+                text = f"{need.reason.text()} The pause keeps it at {counted(kept, 'server')}."
+                plan.notes.append(Note("held_back", text))
         if sizer.is_learning:
             plan.notes.append(Note("learning", "The pool will not shrink until it has more history."))
         only_holds = plan.blind and desired < (plan.current or 0)

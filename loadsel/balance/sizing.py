@@ -17,6 +17,7 @@ from loadsel.calendar import Occurrence
 from loadsel.settings import PoolSettings, servers_of
 from loadsel.telemetry.demand import Cause
 from loadsel.times import MINUTE, SECOND, step_of
+from loadsel.wording import format_number
 
 DEADBAND = 0.25  # spreads of extra room before shrinking, so that noise cannot turn the pool back
 LATE_STEPS = 64  # for which a forecast waits for its reading
@@ -97,7 +98,7 @@ class Sizer:
         if self._paused_at is not None:
             sizes.append(Size.of(self._paused_at, "paused"))
         else:  # a blind hold counts as a need, as the first servers to be heard again are not the whole pool
-            needed = highest([*sizes, self._needed(now, pool), *self._when_full(now, pool)])
+            needed = highest([*sizes, self.needed(now, pool), *self._when_full(now, pool)])
             sizes += self._event_hold.sizes(now, events, partial(self._in_event, pool, needed))
             sizes += [self._stabilised(now, pool, needed), self._limit_on_shrinking(now, settings)]
         if self.is_learning and count.servers is not None and not paused:
@@ -135,16 +136,20 @@ class Sizer:
         climb = min(1, (now - self._had_room) / max(pool.settings.boot, 1))
         return [_size_for(pool, pool.count.load * FULL_GROWTH**climb, "full")] if climb else []
 
-    def _needed(self, now: int, pool: PoolState) -> Size:
+    def needed(self, now: int, pool: PoolState) -> Size:
+        """The size that demand calls for, before any hold or bound."""
         self._capacity = pool.capacity
         demand, median = self.demand(now, pool), self._forecast.median
+        # A reason must not cite a rise that is too small to show in its figures.
+        load = format_number(pool.count.load)
+        rises = median > NOTABLE_RISE * pool.count.load and format_number(median) != load
         if pool.estimate.cause in (Cause.SILENCE, Cause.OUTAGE):
             size = _size_for(pool, demand, pool.estimate.cause.name.lower())
-        elif self.margin.scored and demand >= median > NOTABLE_RISE * pool.count.load:
+        elif self.margin.scored and rises and demand >= median:
             lead = lead_steps(pool.settings, self._step) * self._step
             size = _size_for(pool, demand, "forecast", forecast=median, lead_seconds=lead / SECOND)
         else:
-            size = _size_for(pool, demand, "margin" if demand > pool.count.load else "load")
+            size = _size_for(pool, demand, "load" if format_number(demand) == load else "margin")
         if pool.settings.packs:  # a drain is undone at no cost, so noise can do no harm
             return size
         roomy = _size_for(pool, demand + DEADBAND * self._forecast.spread, "margin").servers

@@ -79,6 +79,14 @@ def limited_metrics(history: History, pools: list[PoolState], forecasts: Forecas
     return limited
 
 
+def unreported_metrics(pool: PoolState, limited: list[Limited]) -> list[str]:
+    """Those with a limit of which no server has a current reading, though some report their load."""
+    if not pool.has_servers or not pool.settings.limits or pool.reported is None:
+        return []
+    unseen = {metric.matrix for metric in limited if np.isnan(metric.latest[pool.slots]).all()}
+    return [metric for metric in pool.settings.limits if matrix_of(pool.settings, metric) in unseen]
+
+
 def time_to_breach(now: int, metric: Limited, warned: Ints) -> Floats:
     """By slot, the time until a line through the latest reading and the forecasts meets the limit, or NaN.
 

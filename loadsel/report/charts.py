@@ -21,7 +21,7 @@ TIME_TICKS += [n * DAY for n in (1, 2, 4, 7, 14, 28, 91, 365)]
 class Line:
     label: str
     values: Floats  # one for each time; NaN leaves a gap
-    style: Literal["actual", "forecast", "supply", "limit"]
+    style: Literal["actual", "estimate", "forecast", "supply", "limit"]
     upper: Floats | None = None  # the top of a band around the line
     lower: Floats | None = None  # its bottom, if that is not the line itself
 

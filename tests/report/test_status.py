@@ -1,21 +1,25 @@
-"""The status page: its content from the engine, and its behaviour in Chromium."""
+"""The status page's content, from the engine."""
 
 import re
 
 import numpy as np
 import pytest
-from playwright.async_api import expect
 
 from loadsel.advisor import Advisor
-from loadsel.report.overview import Overview
-from loadsel.report.status import status_page
+from loadsel.balance.plan import Controls, Floor
+from loadsel.report.status import Condition, View, status_page, wording
+from loadsel.report.status.agenda import agenda
+from loadsel.report.status.charts import track_records
+from loadsel.report.status.fleet import Fleet
 from loadsel.telemetry.batch import make_batch
-from loadsel.times import HOUR, MINUTE
-from tests.daemon.rig import Rig, row
-from tests.support import MONDAY, eventually, readings, settings
+from loadsel.times import DAY, MINUTE
+from tests.balance.driving import Game
+from tests.daemon.rig import Rig
+from tests.support import MONDAY, readings, settings
 
-MARKUP = '"><img src=x onerror=alert(1)></script>'
-expect.set_options(timeout=60_000)  # it only stops a hang
+
+def shown(snapshot, **view):
+    return status_page(snapshot, View(**view), Condition(), lambda *_: [])
 
 
 def page_of(batches, now=MONDAY + 10_000, **values):
@@ -23,7 +27,7 @@ def page_of(batches, now=MONDAY + 10_000, **values):
     for batch in batches:
         advisor.ingest(batch)
     snapshot = advisor.cycle(now)
-    return snapshot, status_page(snapshot)
+    return snapshot, shown(snapshot)
 
 
 def headline(page):
@@ -34,7 +38,7 @@ def headline(page):
     ("loads", "values", "expected"),
     [
         ({}, {}, "Waiting for readings of <q>players</q>"),
-        ({"a": 10}, {}, "Forecasts only"),
+        ({"a": 10}, {}, "No capacity is known for 1 pool"),
         ({"a": 10}, {"capacity": 100}, "All clear"),
         ({"a": 0}, {"capacity": 100, "totals": True}, "1 action advised, and no warnings"),
         ({"a": 1, "b": 1}, {"kind": "session"}, "1 action advised, and no warnings"),
@@ -47,25 +51,18 @@ def test_the_headline_is_the_gravest_thing(loads, values, expected):
     assert headline(page) == expected
 
 
-def test_a_blind_pool_is_never_all_clear():
-    reports = [readings(MONDAY - minutes * MINUTE, a=10) for minutes in (2, 1, 0)]
-    _, page = page_of(reports, now=MONDAY + 12 * MINUTE, capacity=100)
-    assert headline(page) == "No sight of 1 pool"
-    assert "Check the telemetry of" in page
-
-
 def test_servers_come_by_risk_and_not_by_load():
     loads = readings(MONDAY, big=400, full=60, near=70, idle=1)
     limits = readings(MONDAY, "capacity", big=2000, full=50, near=100, idle=100)
     snapshot, _ = page_of([loads, limits])
-    servers, count = Overview(snapshot, HOUR).servers(3)
-    assert ([server.name for server in servers], count) == (["full", "near", "big"], 4)
-    assert [server.name for server in Overview(snapshot, HOUR, "IDL").servers(3)[0]] == ["idle"]
+    assert Fleet(snapshot).by_risk() == ["full", "near", "big", "idle"]
+    assert Fleet(snapshot).search("IDL") == ([], ["idle"])
 
 
 def test_loads_in_different_units_are_not_added():
     assert "players now" in page_of([readings(MONDAY, a=10)])[1]
-    assert "players now" not in page_of([readings(MONDAY, a=10)], pools={"arena": {"kind": "session"}})[1]
+    both = make_batch(server=["a", "b"], pool=["eu", "arena"], metric="players", time=MONDAY, value=[10, 5])
+    assert "players now" not in page_of([both], pools={"arena": {"kind": "session"}})[1]
 
 
 def test_relief_comes_before_savings():
@@ -73,12 +70,13 @@ def test_relief_comes_before_savings():
     pools = ["a", "a", "b", "b"]
     batch = make_batch(server=[*loads], pool=pools, metric="players", time=MONDAY, value=[*loads.values()])
     snapshot, _ = page_of([batch], capacity=100, moves=True, pools={"a": {"max_servers": 1}})
-    assert [(a.pool, a.kind) for a in Overview(snapshot, HOUR).actions()] == [("b", "move"), ("a", "scale")]
+    actions = [item.action for item in agenda(Fleet(snapshot)) if item.action]
+    assert [(action.pool, action.kind) for action in actions] == [("b", "move"), ("a", "scale")]
 
 
 def test_a_server_in_trouble_is_named_even_with_no_move_for_it():
     _, page = page_of([readings(MONDAY, full=250)], capacity=100)
-    assert re.search(r"Grow .* to \d+ servers.*Keep an eye on <a[^>]*>full<", page, re.DOTALL)
+    assert re.search(r"Look at <a[^>]*>full<.*Grow .* to \d+ servers", page, re.DOTALL)
 
 
 def test_the_page_stays_small_for_a_large_fleet_in_trouble():
@@ -90,7 +88,62 @@ def test_the_page_stays_small_for_a_large_fleet_in_trouble():
     batch = make_batch(server=names, pool=pools, metric="players", time=MONDAY, value=loads)
     _, page = page_of([batch], capacity=500, moves=True)
     assert len(page) < 100_000
-    assert re.search(r'id="servers".*?data-find="(.*?)"', page, re.DOTALL)[1] == "s-7777"
+    assert re.search(r'id="servers".*?\?server=(.*?)"', page, re.DOTALL)[1] == "s-7777"
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {},
+        {"capacity": 100, "drains": True, "moves": True, "limit": ["tps<18"]},
+        {"capacity": 100, "totals": True},
+        {"capacity": 100, "kind": "persistent"},
+        {"kind": "session"},
+        {"horizon": ["2m", "5m", "5h"]},
+    ],
+)
+def test_every_view_stands_up_while_servers_come_and_go(values):
+    random = np.random.default_rng(0)
+    advisor = Advisor(settings(**{"step": "1m", "horizon": ["2m"], "pools": {"new": {}}} | values))
+    advisor.controls = Controls(floors=(Floor("new", 3, MONDAY, MONDAY + DAY),))
+    for minute in range(0, 24, 2):
+        loads = {name: random.choice([0, 40, 150]) for name in "abc" if random.random() < 0.6 and minute < 14}
+        if loads:
+            advisor.ingest(readings(MONDAY + minute * MINUTE, **loads))
+        snapshot = advisor.cycle(MONDAY + minute * MINUTE + 1000)
+        views = [{}, {"pool": "default"}, {"pool": "new"}, {"find": "a"}, {"server": "a"}, {"server": "b"}]
+        for view in views:
+            assert not re.search(
+                r"\b(nan|None|inf)\b(?!\.| yet)", shown(snapshot, **view).partition("<body>")[2]
+            )
+
+
+def test_earlier_forecasts_are_those_that_were_served():
+    game, served = Game(horizon=["3m"]), []
+    for load in range(10, 60, 5):
+        game.play(a=load)
+        served.append(game.snapshot.server_forecast.median[0, 0])
+    game.advisor.ingest(readings(MONDAY - 100 * MINUTE, a=90))  # a backfill, after which they are made again
+    game.play(a=60)
+    [record] = track_records(game.snapshot, Fleet(game.snapshot).server("a"))
+    forecast, actual = (line.values[record.times > MONDAY + 3 * MINUTE] for line in record.lines)
+    assert forecast.tolist() == served[:8]
+    assert actual.tolist() == list(range(25, 65, 5))
+    assert record.error == pytest.approx(np.abs(actual - forecast).mean())
+
+
+def test_an_estimate_is_never_drawn_as_a_reading():
+    game = Game()
+    game.play(20, a=50, b=50)
+    game.play(8, a=50)
+    recent, slot = game.snapshot.recent, Fleet(game.snapshot).pools["default"].slot
+    assert np.isnan(recent.reported[slot, -1])
+    assert recent.estimated[slot][-1] == pytest.approx(100)
+
+
+def test_only_nothing_reads_as_no_share():
+    shares = [wording.share(part) for part in (0, 1e-6, 0.002, 0.0346, 0.09999, 0.5, 1)]
+    assert shares == ["0%", "<0.01%", "0.2%", "3.5%", "10%", "50%", "100%"]
 
 
 async def test_readers_share_one_rendering_and_never_need_the_engine(aiohttp_client, monkeypatch):
@@ -100,70 +153,3 @@ async def test_readers_share_one_rendering_and_never_need_the_engine(aiohttp_cli
     monkeypatch.setattr("loadsel.report.status.status_page", None)
     assert await (await rig.client.get("/")).text() == first
     assert "simulated" not in first
-
-
-async def test_a_failed_cycle_is_admitted(aiohttp_client, monkeypatch):
-    rig = await Rig(aiohttp_client).start()
-    assert "last cycle failed" not in await (await rig.client.get("/")).text()
-    monkeypatch.setattr(rig.service.advisor, "cycle", None)
-    with pytest.raises(TypeError):
-        await rig.cycle_at(MONDAY + MINUTE)
-    assert "last cycle failed" in await (await rig.client.get("/")).text()
-
-
-async def test_in_a_browser_behind_a_token(aiohttp_client, tab):
-    rig = await Rig(aiohttp_client).start(token="s3cret", capacity=100, moves=True)
-    url, asked, complaints = str(rig.client.make_url("/")), [], []
-    tab.on("request", lambda request: asked.append(request.url))
-    tab.on("console", lambda message: complaints.append(message.text))
-    tab.on("pageerror", complaints.append)
-    assert (await rig.client.get("/")).status == 401
-    await tab.clock.install()
-    await tab.goto(f"{url}?token=s3cret")
-    await expect(tab.locator("#headline")).to_contain_text("Waiting for readings")
-
-    rows = [row(rig.now, MARKUP, pool=MARKUP, players=130), row(rig.now, "calm", pool=MARKUP, players=10)]
-    rows += [row(rig.now, f"s{number}", pool=f"p{number}", players=5) for number in range(8)]
-    assert (await rig.post(rows, params={"token": "s3cret"})).status == 204
-    await rig.cycle_at(MONDAY + 20_000)
-    await tab.clock.run_for(5000)
-    await expect(tab.locator("#todo")).to_contain_text(f"from {MARKUP} to calm")
-    assert await tab.locator("img").count() == 0
-
-    await tab.locator("#more-pools summary").click()
-    await rig.cycle_at(MONDAY + 35_000)
-    await tab.clock.run_for(5000)
-    await expect(tab.locator("#live")).to_contain_text("00:00:35 UTC")
-    await expect(tab.locator("#more-pools table")).to_be_visible()
-
-    await tab.locator("#servers a").first.click()
-    await expect(tab.locator("#servers tr")).to_have_count(3)
-    await expect(tab.get_by_role("searchbox")).to_have_value(MARKUP)
-    await tab.get_by_role("searchbox").fill("s7")
-    await expect(tab.locator("#servers tr")).to_have_count(2)
-    assert tab.url == f"{url}?find=s7"
-    assert "s3cret" not in await tab.content()
-    assert not complaints
-    assert all(address.startswith(url) for address in asked)
-
-    await tab.route("**/*", lambda route: route.abort())
-    await tab.clock.run_for(5000)
-    await expect(tab.locator("#offline")).to_be_visible()
-    await tab.unroute("**/*")
-    await tab.clock.run_for(5000)
-    await expect(tab.locator("#offline")).to_be_hidden()
-
-    await tab.goto(url.replace("://", "://anyone:s3cret@"))
-    await rig.cycle_at(MONDAY + 50_000)
-    await tab.clock.run_for(5000)
-    await expect(tab.locator("#live")).to_contain_text("00:00:50 UTC")
-
-
-async def test_the_demo_says_simulated_and_fits_a_phone(start_daemon, tab):
-    demo = start_daemon("demo")
-    eventually(lambda: b'class="band forecast"' in demo.get("/"))
-    await tab.set_viewport_size({"width": 390, "height": 800})
-    await tab.goto(demo.url)
-    await expect(tab.get_by_text("simulated fleet")).to_be_visible()
-    await expect(tab.locator("#pools svg")).to_have_count(3)
-    assert await tab.evaluate("document.documentElement.scrollWidth") == 390

@@ -3,9 +3,7 @@
 from aiohttp import web
 from prometheus_client import generate_latest
 
-from loadsel.snapshot import Snapshot
-from loadsel.telemetry.validation import MAX_NAME_BYTES
-from loadsel_daemon.http import controls, decisions, history, plan, push, scalers
+from loadsel_daemon.http import controls, decisions, history, plan, push, scalers, status
 from loadsel_daemon.http.access import add_safety_headers, check_access
 from loadsel_daemon.http.bodies import BUDGET, Budget
 from loadsel_daemon.http.parameters import check_parameters, chosen_pool
@@ -27,7 +25,7 @@ def build_app(service: Service) -> web.Application:
     app[scalers.ANSWERS] = {}
     app.on_response_prepare.append(add_safety_headers)
     app.add_routes(routes)
-    for part in (push, history, plan, scalers, controls, decisions):
+    for part in (push, history, plan, scalers, controls, decisions, status):
         app.add_routes(part.routes)
     return app
 
@@ -61,18 +59,3 @@ async def _json_page(request: web.Request) -> web.Response:
         body=await current_responses(request).json(request.path, chosen_pool(request)),
         content_type="application/json",
     )
-
-
-@routes.get("/")
-async def _status(request: web.Request) -> web.Response:
-    service, find = request.app[SERVICE], request.query.get("find", "").strip()[:MAX_NAME_BYTES]
-    choices = (find, service.is_simulated, not service.is_fresh)
-
-    def render(snapshot: Snapshot) -> bytes:
-        from loadsel.report.status import status_page
-
-        return status_page(snapshot, *choices).encode(errors="replace")
-
-    body = await current_responses(request).once(("/", *choices), render)
-    headers = {"Cache-Control": "no-store"}
-    return web.Response(body=body, content_type="text/html", charset="utf-8", headers=headers)

@@ -16,7 +16,7 @@ from loadsel_daemon.http.requests import SERVICE
 _BY_POOL = ("/v1/actions", "/v1/forecasts", "/v1/size", "/v1/agones", "/v1/controls/pause")
 PARAMETERS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(_BY_POOL, ("pool",)),
-    "/": ("find",),
+    "/": ("find", "pool", "server"),
     "/v1/decisions": ("pool", "at", "since", "until"),
     "/v1/plan": ("pool", "ahead", "format"),
     "/v1/history": ("last",),

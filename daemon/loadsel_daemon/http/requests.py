@@ -43,7 +43,9 @@ def current_responses(request: web.Request) -> ResponseCache:
 
 def _refuse(request: web.Request, status: int, reason: str, error: Exception) -> web.Response:
     request.app[SERVICE].health.refusals.labels(reason).inc()
-    headers = {401: {"WWW-Authenticate": 'Basic realm="loadsel"'}, 503: {"Retry-After": RETRY_AFTER}}
+    # Basic opens a browser's password dialog, which a page that refreshes itself must not do.
+    scheme = "Bearer" if request.headers.get("X-Requested-With") == "fetch" else "Basic"
+    headers = {401: {"WWW-Authenticate": f'{scheme} realm="loadsel"'}, 503: {"Retry-After": RETRY_AFTER}}
     line = " ".join(str(error).splitlines()).encode(errors="replace")
     return web.Response(
         status=status,

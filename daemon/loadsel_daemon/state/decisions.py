@@ -4,6 +4,7 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from functools import partial
 from threading import Lock
 from typing import Any
 
@@ -75,6 +76,15 @@ class DecisionLog:
         """The size that each pool had then."""
         query = f"SELECT body, max(time) FROM decisions WHERE {_within(pool)} AND is_size GROUP BY pool"
         return self._read(query, pool=pool, since=time - 2 * RESTATE_AFTER, until=time)
+
+    def latest(self, pool: str, server: str | None, since: int, most: int) -> list[Decision]:
+        """Newest first: so many sizes and so many drains or moves, or only those that name a server."""
+        query = """SELECT body FROM decisions WHERE pool = :pool AND is_size = :is_size AND time >= :since
+                   AND json_extract(body, '$.kind') != 'scale' AND (:server IS NULL
+                   OR :server IN (json_extract(body, '$.server'), json_extract(body, '$.destination')))
+                   ORDER BY time DESC, rowid DESC LIMIT :most"""
+        read = partial(self._read, query, pool=pool, server=server, since=since, most=most)
+        return [*read(is_size=True), *read(is_size=False)]
 
     def _changed_sizes(self, snapshot: Snapshot) -> Iterator[tuple[str, Size]]:
         for pool, size in ((plan.pool, plan.size) for plan in snapshot.plans if plan.size):
