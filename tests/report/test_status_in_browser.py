@@ -203,7 +203,7 @@ async def test_a_click_opens_a_view_and_back_returns(site, tab):
     await site.open("?token=s3cret")
     await tab.locator("#pools").get_by_role("link", name="eu").click()
     await expect(tab).to_have_title("eu · loadsel")
-    await expect(tab.locator("#sizes")).to_contain_text("3 servers")
+    await expect(tab.locator("#sizes strong")).to_have_text(["3 servers"])
     await expect(tab.locator("#earlier .wide .line.forecast")).to_be_attached()
     await tab.locator("#servers").get_by_role("link", name="eu-2").click()
     await expect(tab.locator("#trail h2")).to_be_focused()

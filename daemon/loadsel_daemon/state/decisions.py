@@ -78,13 +78,18 @@ class DecisionLog:
         return self._read(query, pool=pool, since=time - 2 * RESTATE_AFTER, until=time)
 
     def latest(self, pool: str, server: str | None, since: int, most: int) -> list[Decision]:
-        """Newest first: so many sizes and so many drains or moves, or only those that name a server."""
-        query = """SELECT body FROM decisions WHERE pool = :pool AND is_size = :is_size AND time >= :since
-                   AND json_extract(body, '$.kind') != 'scale' AND (:server IS NULL
-                   OR :server IN (json_extract(body, '$.server'), json_extract(body, '$.destination')))
-                   ORDER BY time DESC, rowid DESC LIMIT :most"""
-        read = partial(self._read, query, pool=pool, server=server, since=since, most=most)
-        return [*read(is_size=True), *read(is_size=False)]
+        """Newest first: a pool's changes of size, then its drains and moves; or those that name a server."""
+        changes = """SELECT body FROM (
+                         SELECT body, time, rowid, json_extract(body, '$.amount') AS size,
+                                lag(json_extract(body, '$.amount')) OVER (ORDER BY time, rowid) AS before
+                         FROM decisions WHERE pool = :pool AND is_size = 1 AND time >= :since)
+                     WHERE size IS NOT before ORDER BY time DESC, rowid DESC LIMIT :most"""
+        actions = """SELECT body FROM decisions WHERE pool = :pool AND is_size = 0 AND time >= :since
+                     AND ifnull(:server, json_extract(body, '$.server'))
+                         IN (json_extract(body, '$.server'), json_extract(body, '$.destination'))
+                     ORDER BY time DESC, rowid DESC LIMIT :most"""
+        read = partial(self._read, pool=pool, server=server, since=since, most=most)
+        return [*(read(changes) if server is None else ()), *read(actions)]
 
     def _changed_sizes(self, snapshot: Snapshot) -> Iterator[tuple[str, Size]]:
         for pool, size in ((plan.pool, plan.size) for plan in snapshot.plans if plan.size):

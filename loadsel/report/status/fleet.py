@@ -47,6 +47,11 @@ class PoolRow(NamedTuple):
     def is_unseen(self) -> bool:
         return self.plan.blind and self.plan.load is None
 
+    @property
+    def is_partial(self) -> bool:
+        """Whether its demand is taken to be more than it reports."""
+        return (self.plan.demand or 0) > self.load
+
 
 class Fleet:
     def __init__(self, snapshot: Snapshot) -> None:
