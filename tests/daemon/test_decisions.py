@@ -70,3 +70,18 @@ async def test_a_damaged_log_is_set_aside(rig, tmp_path):
 )
 async def test_a_question_that_is_unclear_is_refused(rig, query, status):
     assert (await rig.client.get(f"/v1/decisions?{query}")).status == status
+
+
+async def test_a_view_gets_only_changes_of_size_and_the_actions_that_name_its_server(aiohttp_client):
+    rig = await Rig(aiohttp_client).start(capacity=100, moves=True, min_servers=3)
+    for minute, floor in enumerate((None, 7, None, None, 9), start=1):
+        await rig.push([row(rig.now, name, players=load) for name, load in (("a", 110), ("b", 0), ("c", 50))])
+        if floor:
+            await rig.client.put(f"/v1/controls/floors?pool=default&servers={floor}&end=2030-01-01T00:00:00Z")
+        await rig.cycle_at(MONDAY + minute * MINUTE)
+    await rig.cycle_at(MONDAY + 70 * MINUTE)  # by when the size is logged again
+    latest = rig.service.decisions.latest
+    assert [each["amount"] for each in latest("default", None, 0, 50) if each["kind"] == "size"] == [9, 7, 3]
+    assert {each["kind"] for each in latest("default", None, 0, 50)} == {"size", "move"}
+    assert {(each["server"], each["destination"]) for each in latest("default", "b", 0, 50)} == {("a", "b")}
+    assert not latest("default", "c", 0, 50)

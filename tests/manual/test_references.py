@@ -73,7 +73,7 @@ def test_endpoints_exist_and_are_all_named():
     paths, named = {path for _, path in routes}, set()
     for page in PAGES:
         for span in spans(page):
-            if call := re.match(r"(GET|POST|PUT|DELETE) (/[\w/]*)", span):
+            if call := re.match(r"(GET|POST|PUT|DELETE) (/[\w/.]*)", span):
                 assert call.groups() in routes, f"{page.name}: {span}"
                 named.add(call[2])
             elif path := re.match(r"/(v1/|api/|metrics|write|\w+z\b)[\w/]*", span):

@@ -150,7 +150,7 @@ async def test_a_search_puts_the_very_name_first_and_admits_to_no_match(site, ta
     await tab.keyboard.press("Enter")
     await expect(tab.locator("#trail h2")).to_have_text("Server eu-1")
     await site.open("?server=mars")
-    await expect(tab.locator("#no-match")).to_contain_text("There is no server named mars")
+    await expect(tab.locator("#no-match")).to_contain_text("No server named mars")
 
 
 async def test_a_large_pool_has_readable_weights_and_lists_that_admit_to_more(site, tab):
@@ -172,6 +172,33 @@ async def test_reasons_have_round_figures_that_agree(site, tab):
     await site.open("?pool=eu")
     why = r"Why 3 servers\? Load is 1,020, or 1,0[2-9]\d with a margin, which takes 3 servers of 498 each\."
     await expect(tab.locator("#why")).to_have_text(re.compile(why))
+
+
+async def test_events_floors_and_the_weeks_plan_are_shown(site, tab):
+    await site.start(capacity=100, step="10m", horizon=["10m"], price=0.5, pools={"moon": {}})
+    await site.push([row(site.now - back * 10 * MINUTE, "eu-1", pool="eu", players=50) for back in range(30)])
+    controls = {
+        "events": {"kind": MARKUP, "start": "2026-01-06T18:00:00Z", "lasts": "2h", "factor": 3, "pool": "eu"},
+        "floors": {
+            "pool": "moon",
+            "servers": 9,
+            "start": "2026-01-05T06:00:00Z",
+            "end": "2026-01-05T08:00:00Z",
+        },
+    }
+    for kind, fields in controls.items():
+        assert (await site.client.put(f"/v1/controls/{kind}", json=fields)).status == 200
+    await site.open()
+    await expect(tab.locator("#coming strong")).to_have_text(["Floor in moon", f"{MARKUP} in eu"])
+    await tab.get_by_role("link", name="moon").click()
+    await expect(tab.locator("#coming li")).to_have_text(
+        [re.compile("06:00 until 08:00. At least 9 servers")]
+    )
+    await site.open("?pool=eu")
+    planned = (await (await site.client.get("/v1/plan?pool=eu")).json())["pools"]["eu"]
+    await expect(tab.locator("#week")).to_contain_text(f"takes {planned['server_hours']} server-hours")
+    await expect(tab.locator("#week .wide .band")).to_be_visible()
+    await expect(tab.locator("#coming")).to_contain_text("From Tue 6 Jan 18:00 until 20:00")
 
 
 async def test_focus_scroll_and_open_lists_outlast_a_refresh(site, tab):
@@ -203,7 +230,7 @@ async def test_a_click_opens_a_view_and_back_returns(site, tab):
     await site.open("?token=s3cret")
     await tab.locator("#pools").get_by_role("link", name="eu").click()
     await expect(tab).to_have_title("eu · loadsel")
-    await expect(tab.locator("#sizes strong")).to_have_text(["3 servers"])
+    await expect(tab.locator("#sizes strong").first).to_have_text("3 servers")
     await expect(tab.locator("#earlier .wide .line.forecast")).to_be_attached()
     await tab.locator("#servers").get_by_role("link", name="eu-2").click()
     await expect(tab.locator("#trail h2")).to_be_focused()

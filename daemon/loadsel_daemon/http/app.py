@@ -1,5 +1,11 @@
 """The application, with the endpoints that serve the latest advice."""
 
+import asyncio
+import json
+from functools import cache
+from importlib.metadata import version
+from importlib.resources import files
+
 from aiohttp import web
 from prometheus_client import generate_latest
 
@@ -59,3 +65,17 @@ async def _json_page(request: web.Request) -> web.Response:
         body=await current_responses(request).json(request.path, chosen_pool(request)),
         content_type="application/json",
     )
+
+
+@routes.get("/openapi.json")
+async def _openapi(request: web.Request) -> web.Response:
+    return web.json_response(text=await asyncio.to_thread(_description))
+
+
+@cache
+def _description() -> str:
+    import yaml
+
+    description = yaml.safe_load(files(__package__).joinpath("openapi.yaml").read_bytes())
+    description["info"]["version"] = version("loadsel")
+    return json.dumps(description)

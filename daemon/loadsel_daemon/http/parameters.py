@@ -25,14 +25,14 @@ PARAMETERS: dict[str, tuple[str, ...]] = {
     "/v1/controls/events": tuple(Event.model_fields),
 }
 # Other people's protocols and probes, whose senders add what they like.
-_FOREIGN = {*PROBES, *(route.path for route in push.routes if isinstance(route, web.RouteDef))} - {
+FOREIGN = {*PROBES, *(route.path for route in push.routes if isinstance(route, web.RouteDef))} - {
     "/v1/samples"
 }
 
 
 @web.middleware
 async def check_parameters(request: web.Request, handler: Handler) -> web.StreamResponse:
-    if request.query_string and request.path not in _FOREIGN and not request.match_info.http_exception:
+    if request.query_string and request.path not in FOREIGN and not request.match_info.http_exception:
         known = PARAMETERS.get(request.path, ())
         for name in (name for name in request.query if name not in LOGIN_PARAMETERS):
             if name not in known:

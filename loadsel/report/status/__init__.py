@@ -16,9 +16,11 @@ from markupsafe import Markup
 
 from loadsel.report.charts import time_chart
 from loadsel.report.page import render_page
+from loadsel.report.plan import plan_chart
 from loadsel.report.status import wording
 from loadsel.report.status.agenda import ORDER, Item, about_server, agenda, headline
 from loadsel.report.status.charts import outlook_chart, track_records
+from loadsel.report.status.coming import coming
 from loadsel.report.status.fleet import Fleet, PoolRow
 from loadsel.snapshot import Snapshot
 from loadsel.times import DAY, time_of
@@ -70,6 +72,8 @@ def status_page(snapshot: Snapshot, view: View, condition: Condition, decisions:
         outlook_chart=partial(outlook_chart, snapshot),
         track_records=partial(track_records, snapshot),
         time_chart=time_chart,
+        plan_chart=plan_chart,
+        coming=partial(coming, snapshot),
         script=script,
         script_hash=script_hash,
     )
@@ -97,6 +101,7 @@ def _pool(fleet: Fleet, name: str, decisions: DecisionReader) -> tuple[str, dict
         return "missing", {}
     return "pool", {
         "pool": pool,
+        "week": fleet.snapshot.capacity_plan(),
         "items": [item for item in agenda(fleet) if item.pool == name],
         "servers": fleet.by_risk(pool),
         **_decided(fleet, decisions, name),
