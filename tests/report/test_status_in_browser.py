@@ -77,6 +77,8 @@ async def test_a_pool_with_no_capacity_is_named_with_the_setting(site, tab):
     await site.open()
     await expect_headline(tab, "forecast", "No capacity is known for 1 pool")
     await expect(tab.locator("#todo li")).to_have_text([re.compile("for us.*--capacity", re.DOTALL)])
+    await site.open("?server=us-1")
+    await expect_headline(tab, "forecast", "No capacity is known for 1 pool")
 
 
 async def test_a_limit_on_a_metric_that_never_comes_is_named_until_it_does(site, tab):

@@ -77,12 +77,12 @@ def agenda(fleet: Fleet) -> list[Item]:
 
 
 def about_server(fleet: Fleet, name: str) -> list[Item]:
-    """The part of the agenda that concerns one server, in its own words."""
+    """The part of the agenda that concerns one server, or the whole of its pool."""
     if (pool := fleet.pools.get(fleet.server(name).pool)) is None:
         return []
     if pool.is_unseen:
         return [_unseen(fleet, pool)]
-    items = _grouped(pool, (note for note in _notes(fleet, pool) if note.server == name))
+    items = _grouped(pool, (note for note in _notes(fleet, pool) if note.server in (name, None)))
     items += [_advised(fleet, a) for a in pool.plan.actions if name in (a.server, a.destination)]
     return sorted(items, key=lambda item: ORDER[item.code])
 
