@@ -12,6 +12,8 @@ LONG = "players_" + "on_a_very_long_metric_name_" * 4 + "total"
 TEXT_HEIGHTS = """[...document.querySelectorAll('.chart text')]
     .map(text => parseFloat(getComputedStyle(text).fontSize) * text.getScreenCTM().a)"""
 
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
 
 @pytest.fixture(scope="module")
 def sweep(tmp_path_factory):

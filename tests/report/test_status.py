@@ -7,7 +7,7 @@ import pytest
 
 from loadsel.advisor import Advisor
 from loadsel.balance.plan import Controls, Floor
-from loadsel.report.status import Condition, View, status_page, wording
+from loadsel.report.status import Condition, Records, View, status_page, wording
 from loadsel.report.status.agenda import agenda
 from loadsel.report.status.charts import track_records
 from loadsel.report.status.fleet import Fleet
@@ -19,7 +19,7 @@ from tests.support import MONDAY, readings, settings
 
 
 def shown(snapshot, **view):
-    return status_page(snapshot, View(**view), Condition(), lambda *_: [])
+    return status_page(snapshot, View(**view), Condition(), Records(lambda *_: [], {}))
 
 
 def page_of(batches, now=MONDAY + 10_000, **values):

@@ -4,35 +4,17 @@ import re
 
 import pytest
 import pytest_asyncio
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
 from loadsel.times import MINUTE
 from tests.daemon.rig import row
-from tests.report.browser import OFFLINE, PHONE, Site
+from tests.report.site import PHONE, Site
 from tests.support import eventually
 
 MARKUP = '"><img src=x onerror=alert(1)></script> & #+'
 FIVE_HUNDRED = {f"eu-{number}": 10 if number == 1 else 50 for number in range(1, 501)}
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
-expect.set_options(timeout=60_000)  # it only stops a hang
-
-
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def browser(program):
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=program("chromium"), args=OFFLINE)
-        yield browser
-        await browser.close()
-
-
-@pytest_asyncio.fixture(loop_scope="module")
-async def tab(browser):
-    tab = await browser.new_page()
-    await tab.clock.install(time=0)
-    await tab.clock.pause_at(3600)
-    yield tab
-    await tab.close()
 
 
 @pytest_asyncio.fixture(loop_scope="module")
@@ -201,6 +183,24 @@ async def test_events_floors_and_the_weeks_plan_are_shown(site, tab):
     await expect(tab.locator("#week")).to_contain_text(f"takes {planned['server_hours']} server-hours")
     await expect(tab.locator("#week .wide .band")).to_be_visible()
     await expect(tab.locator("#coming")).to_contain_text("From Tue 6 Jan 18:00 until 20:00")
+
+
+async def test_the_tally_sets_the_advice_against_what_ran(site, tab):
+    await site.start(capacity=100, max_servers=1)
+    await site.play(31, {"eu-1": 10, "eu-2": 10, "us-1": 10})
+    await site.service.cycle()
+    await site.open()
+    await expect(tab.locator("#tally")).to_contain_text("1.5 server-hours have run where 1 was advised")
+    await site.open("?pool=us")
+    await expect(tab.locator("#tally")).to_contain_text("0.5 server-hours have run where 0.5 were advised")
+
+
+async def test_a_setting_that_matches_no_series_is_named(site, tab):
+    await site.start(capacity=100, events=[{"kind": "patch", "start": "2030-01-01T00:00", "pool": "ue"}])
+    await site.play(2, {"eu-1": 10})
+    await site.open()
+    await expect_headline(tab, "warn", "A setting matches nothing that reports")
+    await expect(tab.locator("#unmatched")).to_contain_text("events: there is no pool 'ue'")
 
 
 async def test_focus_scroll_and_open_lists_outlast_a_refresh(site, tab):

@@ -11,7 +11,7 @@ routes = web.RouteTableDef()
 
 @routes.get("/")
 async def _status(request: web.Request) -> web.Response:
-    from loadsel.report.status import Condition, View, status_page
+    from loadsel.report.status import Condition, Records, View, status_page
 
     service, responses = request.app[SERVICE], current_responses(request)
     server, pool, find = (request.query.get(name, "")[:MAX_NAME_BYTES] for name in View._fields)
@@ -23,10 +23,13 @@ async def _status(request: web.Request) -> web.Response:
         stale_for=None if service.is_fresh else age,
         has_failed=service.has_failed,
         is_storing=not service.store or service.store.is_writable,
+        unmatched=tuple(service.pool_changes.faults),
     )
 
     def render(snapshot: Snapshot) -> bytes:
-        return status_page(snapshot, view, condition, service.decisions.latest).encode(errors="replace")
+        tally = {pool: (sums.advised, sums.actual) for pool, sums in service.tally.pools.items()}
+        records = Records(service.decisions.latest, tally)
+        return status_page(snapshot, view, condition, records).encode(errors="replace")
 
     body = await responses.once((view, condition), render)
     headers = {"Cache-Control": "no-store"}

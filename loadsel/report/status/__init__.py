@@ -4,7 +4,7 @@ However large the fleet, a page shows a bounded part of it, and says how much it
 """
 
 from base64 import b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, partial
@@ -47,14 +47,22 @@ class Condition:
     stale_for: int | None = None  # the age of the advice, if that is out of date
     has_failed: bool = False  # the last cycle
     is_storing: bool = True
+    unmatched: tuple[str, ...] = ()  # what is wrong with each setting that names something never heard of
 
 
-def status_page(snapshot: Snapshot, view: View, condition: Condition, decisions: DecisionReader) -> str:
+class Records(NamedTuple):
+    """What the daemon keeps beyond one cycle."""
+
+    decisions: DecisionReader
+    server_seconds: Mapping[str, tuple[float, float]]  # by pool, as advised and as run
+
+
+def status_page(snapshot: Snapshot, view: View, condition: Condition, records: Records) -> str:
     fleet = Fleet(snapshot)
     if view.server:
-        template, values = _server(fleet, view.server, decisions)
+        template, values = _server(fleet, view.server, records.decisions)
     elif view.pool:
-        template, values = _pool(fleet, view.pool, decisions)
+        template, values = _pool(fleet, view.pool, records.decisions)
     else:
         template, values = _search(fleet, view.find) if view.find else _overview(fleet)
     script, script_hash = _script()
@@ -67,6 +75,7 @@ def status_page(snapshot: Snapshot, view: View, condition: Condition, decisions:
         fleet=fleet,
         view=view,
         condition=condition,
+        server_seconds=records.server_seconds,
         words=wording,
         headline=headline,
         outlook_chart=partial(outlook_chart, snapshot),

@@ -5,10 +5,6 @@ from aiohttp.test_utils import TestClient, TestServer
 from loadsel.times import MINUTE
 from tests.daemon.rig import Rig, row
 
-OFFLINE = [
-    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
-    *("--disable-background-networking", "--disable-component-update"),
-]
 PHONE = {"width": 390, "height": 800}
 
 
