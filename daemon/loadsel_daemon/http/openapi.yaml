@@ -451,7 +451,7 @@ components:
         pools: {type: object, additionalProperties: {$ref: "#/components/schemas/PoolAdvice"}}
     PoolAdvice:
       type: object
-      required: [desired, why, current, blind, paused, admission, actions, warnings, notes]
+      required: [desired, why, current, blind, paused, admission, packed, actions, warnings, notes]
       properties:
         desired: {type: [integer, "null"], description: The size to run; null for a pool that is not sized.}
         why: {oneOf: [$ref: "#/components/schemas/Reason", type: "null"]}
@@ -462,6 +462,7 @@ components:
           type: object
           description: Each server's share of new logins. They sum to 1, or are all 0 if none can take one.
           additionalProperties: {type: number, minimum: 0}
+        packed: {type: boolean, description: "Logins go to the fullest servers, so that the others can stop."}
         actions: {type: array, items: {$ref: "#/components/schemas/Action"}}
         warnings: {type: array, items: {$ref: "#/components/schemas/Warning"}}
         notes: {type: array, items: {$ref: "#/components/schemas/Note"}}

@@ -93,7 +93,7 @@ class Fleet:
         within = self._by_slot({name: breaches[0].within for name, breaches in self._warnings.items()})
         packed = [row.slot for row in self.pools.values() if row.settings.packs and row.slot is not None]
         is_packed = np.isin(snapshot.pool_of[slots], packed)  # so full on purpose
-        nearness = upper / np.where(limit > 0, limit, np.nan)
+        nearness = np.where(is_packed, load, upper) / np.where(limit > 0, limit, np.nan)
         order = np.lexsort((-load, -nearness, is_packed, ~np.isnan(load), within[slots]))
         return [snapshot.names[slot] for slot in slots[order].tolist()]
 
