@@ -191,8 +191,8 @@ async def test_the_tally_sets_the_advice_against_what_ran(site, tab):
     await site.service.cycle()
     await site.open()
     await expect(tab.locator("#tally")).to_contain_text("1.5 server-hours have run where 1 was advised")
-    await site.open("?pool=us")
-    await expect(tab.locator("#tally")).to_contain_text("0.5 server-hours have run where 0.5 were advised")
+    await site.open("?pool=eu")
+    await expect(tab.locator("#tally")).to_contain_text("0.5 were advised. The advice comes to 50% less.")
 
 
 async def test_a_setting_that_matches_no_series_is_named(site, tab):

@@ -91,7 +91,7 @@ class Fleet:
         slots = slots[snapshot.pool_of[slots] == pool.slot] if pool else slots
         load, limit, _, upper, _ = self._figures[slots].T
         within = self._by_slot({name: breaches[0].within for name, breaches in self._warnings.items()})
-        packed = [row.slot for row in self.pools.values() if row.settings.packs and row.slot is not None]
+        packed = [row.slot for row in self.pools.values() if row.plan.packed and row.slot is not None]
         is_packed = np.isin(snapshot.pool_of[slots], packed)  # so full on purpose
         nearness = np.where(is_packed, load, upper) / np.where(limit > 0, limit, np.nan)
         order = np.lexsort((-load, -nearness, is_packed, ~np.isnan(load), within[slots]))
@@ -102,7 +102,8 @@ class Fleet:
         pool, (load, *figures) = snapshot.pool_name(slot), self._figures[slot].tolist()
         states = snapshot.states[snapshot.servers == slot]
         state = "gone" if not len(states) else "silent" if math.isnan(load) else STATES[states[0]]
-        rest = snapshot.settings.pool(pool).packs, self._warnings.get(name, [])
+        is_packed = pool in self.pools and self.pools[pool].plan.packed
+        rest = is_packed, self._warnings.get(name, [])
         return ServerRow._make([name, pool, slot, state, self._last_heard(slot), load, *figures, *rest])
 
     def search(self, text: str) -> tuple[list[PoolRow], list[str]]:
