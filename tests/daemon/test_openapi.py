@@ -170,7 +170,7 @@ async def test_real_requests_and_answers_fit_it(rig, description):
         rows = [row(time, name, pool=name[:2], players=loads[name]) for time in times for name in loads]
         assert (await rig.post(rows, params={"token": "s3cret"})).status == 204
         await rig.cycle_at(max(MONDAY, times[-1] + MINUTE))
-    kept = KeptFeature("logins, 5m earlier", "logins", 1.0, 5 * MINUTE, 0.5)
+    kept = KeptFeature("logins, 5m earlier", "logins", 1.0, 5 * MINUTE, 0.5, 0.1)
     advisor.adopt(replace(rig.service.snapshot.model, features=(kept,), fitted_at=MONDAY))
     [eu, _] = rig.service.snapshot.plans
     assert eu.moves and eu.warnings and rig.service.snapshot.outlook.coverage

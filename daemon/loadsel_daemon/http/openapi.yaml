@@ -570,14 +570,15 @@ components:
         features: {type: array, items: {$ref: "#/components/schemas/Feature"}}
     Feature:
       type: object
-      required: [rank, name, metric, importance, lead, stability]
+      required: [rank, name, metric, importance, lead, stability, gain]
       properties:
         rank: {type: integer}
         name: {type: string}
         metric: {type: string}
-        importance: {type: number, description: Its share of all the features' importance.}
-        lead: {type: string, description: How long before a change in load it moves.}
+        importance: {type: number, description: Its share of all the features' gains.}
+        lead: {type: string, description: How long before load a signal moves; `0s` for load itself.}
         stability: {type: number, description: The share of recent selections that chose it.}
+        gain: {type: number, description: "The share of the error that it removes, beside the others."}
 
     Plan:
       type: object
