@@ -1,4 +1,4 @@
-"""Why the daemon says no. Each refusal has an HTTP status, and a reason under which it is counted."""
+"""The daemon's refusals. Each has an HTTP status, and a reason under which it is counted."""
 
 
 class RefusalError(Exception):

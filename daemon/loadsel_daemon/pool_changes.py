@@ -1,4 +1,4 @@
-"""Pools come and go while the daemon runs. Controls follow their servers, and idle settings are reported."""
+"""Pools come and go while the daemon runs. Controls follow their servers, and unused settings are logged."""
 
 import logging
 from collections import Counter
@@ -51,7 +51,7 @@ class PoolChanges:
         return advisor.controls != before
 
     def check_settings(self, now: int) -> None:
-        """A pool may yet appear, so this cannot be an error."""
+        """Log the settings that match no pool. It is no error, as the pool may yet appear."""
         if not (pools := self._advisor.pools):
             return
         self._first_heard = self._first_heard or now

@@ -18,7 +18,7 @@ Job = Callable[[], Awaitable[None]]
 
 
 class CycleTrigger(BaseTrigger):  # type: ignore[misc]
-    """Every 15 s, and as each step closes. It counts from now, so no missed beats follow a jump forward."""
+    """Every 15 s, and as each step closes. It counts from now, so a clock jump causes no catch-up runs."""
 
     def __init__(self, step: int, grace: int) -> None:
         self._step, self._grace = step, grace

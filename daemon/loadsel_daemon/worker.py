@@ -53,7 +53,7 @@ async def refit_in_worker(job: RefitJob) -> Model:
 
 
 def _send(job: RefitJob, outlet: int) -> None:
-    """Straight from its arrays, as making a copy would hold up every request."""
+    """Write the job straight from its arrays, as making a copy would hold up every request."""
     with suppress(BrokenPipeError), os.fdopen(outlet, "wb") as pipe:  # its status will say why
         pickle.dump(job, pipe, protocol=5)
 

@@ -1,4 +1,4 @@
-"""The actions that stand, and the log of all that were issued."""
+"""The actions in force, and the log of all that were issued."""
 
 from collections import deque
 from hashlib import blake2b
@@ -33,7 +33,7 @@ class ActionLog:
         destination: str | None = None,
         within: int | None = None,
     ) -> Action:
-        """A new action, or the one that already stands for the same thing."""
+        """A new action, or the equivalent one that is already in force."""
         key, lasts = (pool.name, kind, server, destination), pool.settings.cooldown
         why = reason.to_dict(server)
         if kind == "move":  # it is never renewed, so that one that was not followed comes back with a new id

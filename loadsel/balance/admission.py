@@ -12,8 +12,8 @@ from loadsel.times import HOUR, MINUTE
 MIN_WINDOW = 10 * MINUTE
 FRESH_SHARE, MAX_SHARE = 0.5, 6.0  # as multiples of a server's fair share
 PULL_MEMORY, SURGE_MEMORY = 2 * HOUR, 4 * HOUR
-CAUTION = 6.0  # typical surges of headroom
-# Weights that only suit the expected logins would aim a rush at a few servers, so they allow for one.
+CAUTION = 6.0  # the headroom left on a server, as a multiple of its typical surge
+# Weights fitted to the expected logins alone would send a sudden rush to a few servers, so a rush is assumed.
 RUSH = 0.75  # as a share of the pool's room
 
 
@@ -28,7 +28,7 @@ def water_fill(load: Floats, limit: Floats, amount: float, most: Floats) -> Floa
 
 @dataclass
 class _Seen:
-    """A pool's servers when last studied, and what was learned of them."""
+    """A pool's servers at the last update, and what has been learned about each."""
 
     time: int
     slots: Ints
@@ -87,7 +87,7 @@ class Admission:
         if self._step <= elapsed <= 2 * self._step and weights.any():
             windows = elapsed / self.window
             surprise = (arrived - arrived.sum() * weights / weights.sum()) / windows - seen.pull[here]
-            # The bound keeps advice that nobody follows from growing ever more extreme.
+            # Without a bound, weights that nobody follows would grow ever more extreme.
             bound = max(arrived.mean(), 0) / windows
             pull = seen.pull[here] - math.expm1(-elapsed / PULL_MEMORY) * surprise
             seen.pull[here] = np.clip(pull, -bound / 2, bound)

@@ -10,7 +10,7 @@ EXHAUSTED_GROWTH = 0.25  # for a session pool with no free server, whose real de
 
 
 def lower_bounds(settings: PoolSettings, count: Count, pinned: int = 0, floor: int = 0) -> list[Size]:
-    """`bounded` then has the last word."""
+    """The sizes that pins, floors and `min_ready` ask for. Apply `bounded` after these."""
     sizes = [Size.of(pinned, "pins"), Size.of(floor, "floor")]
     if not settings.counts_sessions:
         return sizes
@@ -22,7 +22,7 @@ def lower_bounds(settings: PoolSettings, count: Count, pinned: int = 0, floor: i
 
 
 def highest(sizes: list[Size]) -> Size:
-    """Among equals, the first."""
+    """The largest size. Of equal ones the first wins, and gives its reason."""
     return max(sizes, key=lambda size: size.servers)
 
 
@@ -37,7 +37,7 @@ def bounded(settings: PoolSettings, count: Count, size: Size) -> Size:
 def size_for_scaler(settings: PoolSettings, plan: PoolPlan | None, count: Count, answered: int | None) -> int:
     """The planned size, raised to what the scaler's own count, which is newer, shows to be needed.
 
-    A rollout runs more servers than were asked for, so holding a fleet never passes the size last `answered`.
+    A rollout runs more servers than were asked for, so a held size is capped at the last one `answered`.
     """
     sizes, running = lower_bounds(settings, count), count.servers or 0
     if plan and plan.size:

@@ -7,14 +7,14 @@ import numpy as np
 from loadsel.arrays import Mask
 from loadsel.balance.pool_state import DRAINING, PINNED, PoolState
 
-THIN = 0.5  # of its limit; a fuller server is left to thin out by itself
+THIN = 0.5  # share of its limit; a draining server with more players is left to empty by itself
 
 
 def choose_drains(pool: PoolState, desired: int, demand: float, advised: Callable[[int], bool]) -> Mask:
     """The emptiest removable servers, beginning with those already advised, while the rest can cope."""
     drain = np.zeros(len(pool.slots), bool)
     staying = ~pool.silent & (pool.state != DRAINING)
-    # The count is the lower just after servers took new names, as the old ones are not yet silent.
+    # Just after a redeploy the old names are not yet silent. The pool's count leaves them out, so is lower.
     if (surplus := min(int(staying.sum()), pool.count.servers or 0) - desired) > 0:
         removable = np.flatnonzero(pool.is_open & (pool.state != PINNED))
         is_new = np.array([not advised(i) for i in removable.tolist()], bool)
@@ -26,8 +26,8 @@ def choose_drains(pool: PoolState, desired: int, demand: float, advised: Callabl
 
 
 def worth_emptying(pool: PoolState, leaving: Mask, coming: float) -> Mask:
-    """The thin ones among those that are leaving, unless the `coming` demand will need them again."""
-    if not pool.settings.packs:  # the operator chose them, for reasons of their own
+    """The `leaving` servers that are at most half full, unless the `coming` demand will need them again."""
+    if not pool.settings.packs:  # the operator is draining them, so cost is not the question
         return leaving
     fullest_first = np.flatnonzero(leaving)[np.argsort(-pool.load[leaving], kind="stable")]
     limits = pool.limit[fullest_first]

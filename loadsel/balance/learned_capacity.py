@@ -1,4 +1,4 @@
-"""The head count at which each server breaches a limit, so that advice can stay in players."""
+"""The player count at which each server breaches a limit, so that a limit on lag can act as a capacity."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from loadsel.telemetry.metric_names import LOAD, peak_of
 from loadsel.times import HOUR, WEEK
 
 RISK = 0.25  # a head count is too high if it breaches this often
-EVIDENCE = 2.0  # breaches beyond that rate, so at least three
+EVIDENCE = 2.0  # how many more breaches than that rate must be seen, which takes at least three
 MAX_STEPS, SERVERS_AT_ONCE = 2016, 256
 
 
@@ -45,7 +45,7 @@ class LearnedCapacity:
         return self._learned
 
     def learn(self, step: int) -> None:
-        """Once an hour, study the servers that breached, or passed their head count."""
+        """Once an hour, learn again for the servers that breached or passed their learned capacity."""
         length = self._history.settings.step
         if not self._matrices or (self._studied is not None and 0 <= (step - self._studied) * length < HOUR):
             return
@@ -60,7 +60,7 @@ class LearnedCapacity:
             if len(slots := slots[(breached | (load > learned[slots, None])).any(axis=1)]):
                 load, breached = self._read(slots, window, limits)
                 found = breaching_load(load, breached)
-                # Advice that is followed leaves no new evidence, which is no reason to forget the old.
+                # Following the advice prevents breaches, so their absence must not erase what was learned.
                 refuted = ((load > learned[slots, None]) & ~breached).sum(axis=1) * RISK >= EVIDENCE
                 learned[slots] = np.where(np.isnan(found) & ~refuted, learned[slots], found)
 

@@ -8,14 +8,14 @@ import numpy as np
 from loadsel.arrays import Floats, State
 from loadsel.settings import PoolSettings
 
-# The margins on trial, in spreads: the distance from a forecast's median to its upper bound.
-# Beyond the widest, shortage comes from leaps that a margin could cover only at many times the cost.
+# Candidate margins, in spreads. A spread is the distance from a forecast's median to its upper bound.
+# Shortage beyond the widest comes from sudden jumps, which a margin could cover only at many times the cost.
 TRIED = np.linspace(0, 6, 97)
 LEAST_MARGIN = 0.05  # of the forecast, or one spread if that is less
-CAUTIOUS = 2.5  # the margin until errors say otherwise
+CAUTIOUS = 2.5  # the margin, in spreads, until enough forecasts have been scored
 MIN_SCORED = 12  # scored forecasts, below which a pool is still learning
-CEILING = 1.5  # times the higher of the forecast and the record, as a leap leaves spreads wide for a while
-KEPT = 1 - 1 / 2048  # of the record, at each step
+CEILING = 1.5  # times the higher of the forecast and the recent peak, as spreads stay wide after a jump
+KEPT = 1 - 1 / 2048  # the share of the running sums and of the peak that survives each step
 _STORED_AS = ("unserved", "demand", "judged", "record")
 
 
@@ -23,10 +23,10 @@ _STORED_AS = ("unserved", "demand", "judged", "record")
 class Margin:
     """The least margin that would have kept the pool's shortage within its share of demand."""
 
-    unserved: Floats = field(default_factory=lambda: np.zeros(len(TRIED)))  # under each margin on trial
+    unserved: Floats = field(default_factory=lambda: np.zeros(len(TRIED)))  # under each candidate margin
     demand: float = 0
     scored: int = 0
-    record: float = 0  # the highest total, fading
+    record: float = 0  # the recent peak: the highest total, slowly decaying
 
     @classmethod
     def restored(cls, state: State) -> Self:
@@ -39,7 +39,7 @@ class Margin:
         self.record = float(np.fmax(KEPT * self.record, actual))
 
     def score(self, actual: float, median: float, spread: float, capacity: float | None) -> None:
-        """Servers come whole, which gives a small pool much of its margin for nothing."""
+        """Add up each candidate's shortage. Rounding up to whole servers gives a small pool free margin."""
         if not (actual >= 0 and median >= 0 and 0 <= spread < np.inf):
             return
         supply = median + TRIED * spread
@@ -59,7 +59,7 @@ class Margin:
     def covering(self, median: Floats, spread: Floats, settings: PoolSettings) -> float:
         """The load to provide for, given a forecast for each step ahead."""
         margin = self.spreads(settings.shortage) * spread
-        if settings.hides_demand_when_full:  # errors then cannot show how much was missing
+        if settings.hides_demand_when_full:  # its errors understate a shortage, so keep a minimum
             margin = np.maximum(margin, np.minimum(spread, LEAST_MARGIN * median))
         covered = (median + margin).max()
         return float(np.minimum(covered, CEILING * max(median.max(), self.record)))

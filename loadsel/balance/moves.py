@@ -116,7 +116,7 @@ def plan_moves(
         if source is None or destination is None:
             continue
         barred.add((destination, source))
-        if stands:  # it shrinks to what the readings say is still to be done
+        if stands:  # a move in force is reduced to what the readings say is still to be done
             resting[[source, destination]] = True
             players[source, destination] = left = int(min(move.amount, excess[source], room[destination]))
             excess[source] -= left
@@ -129,7 +129,7 @@ def plan_moves(
     free = {int(i): int(room[i]) for i in np.flatnonzero(room)}
     unplaced = {int(i): int(over[i]) for i in order[over[order] > 0]}
     urgent = {i: count for i, count in unplaced.items() if i in sources}
-    # Players who only wait for the budget, or for a rest to end, do fit somewhere.
+    # Players held back only by the budget or a cooldown do have room, so they are not reported as unplaced.
     max_flow(unplaced, dict(free), sum(unplaced.values()), barred)
     rest = {i: count - urgent.get(i, 0) for i, count in sources.items()}
     relief = max_flow(urgent, free, max(budget, 0), barred)

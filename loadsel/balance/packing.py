@@ -11,7 +11,7 @@ from loadsel.arrays import Floats, Ints, Mask, grown
 from loadsel.balance.pool_state import PoolState
 from loadsel.times import HOUR
 
-SOFT_HEADROOM = 0.1  # of a limit that no server enforces, as players suffer before it is reached
+SOFT_HEADROOM = 0.1  # the share kept free below a limit that no server enforces, such as a learned one
 MAX_HEADROOM, HEADROOM_MEMORY = 0.5, 4 * HOUR
 
 
@@ -39,7 +39,7 @@ class Packing:
         order = np.argsort(-load / limit, kind="stable")
         shares = np.zeros(len(order))
         shares[order] = np.diff(np.minimum(np.cumsum(room[order]), logins), prepend=0)
-        if (left := logins - room.sum()) > 0:  # the headroom is needed after all
+        if (left := logins - room.sum()) > 0:  # the logins do not fit without using the headroom
             shares += min(1, left / max((free - room).sum(), 1e-30)) * (free - room)
         weights[takes] = shares / shares.sum()
         return weights

@@ -18,7 +18,7 @@ NoteCode = Literal[
 
 
 class Action(NamedTuple):
-    """One thing to do. Its id lasts for as long as it stands, so that it can be done exactly once."""
+    """One thing to do. It keeps its id while it is in force, so that it can be done exactly once."""
 
     id: str
     pool: str
@@ -118,7 +118,7 @@ class PoolPlan:
 
     @property
     def is_lower_bound(self) -> bool:
-        """Whether the size is no ground to shrink on, for a scaler that runs more servers than it says."""
+        """Whether the size is only a minimum, so that a scaler which runs more servers should keep them."""
         return any(note.code in ("blind", "learning", "no_capacity") for note in self.notes)
 
     @property

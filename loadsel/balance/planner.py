@@ -227,7 +227,7 @@ class Planner:
         may_act = not plan.blind and not plan.paused
         to_drain = self._drain(now, pool, plan) if may_act else np.zeros(len(names), bool)
         slot, growth = self._history.index.pools[pool.name], prospects.growth[pool.slots]
-        if pool.settings.packs:  # a server's own trend then only mirrors the logins that it was sent
+        if pool.settings.packs:  # a packed server's own trend only reflects the logins that it was sent
             rise, growth = prospects.pool_growth[slot] / self._admission.window, np.zeros_like(growth)
             plan = replace(plan, admission=self._packing.weights(now, pool, to_drain, rise), packed=True)
         elif pool.settings.steers_logins:

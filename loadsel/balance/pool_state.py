@@ -20,8 +20,8 @@ from loadsel.times import SECOND
 
 SILENT_AFTER = 2.5  # report intervals: two missed, and some slack
 OVERDUE_AFTER = 1.5  # one missed
-DUE_AFTER = 0.99  # before the pool's newest report
-MIN_INTERVAL = 10 * SECOND  # so that a fast reporter's hiccup is not silence
+DUE_AFTER = 0.99  # report intervals behind the pool's newest report, from which a server's own is due
+MIN_INTERVAL = 10 * SECOND  # so that a short pause of a frequent sender does not count as silence
 READY, BOOTING, DRAINING, PINNED = map(STATES.index, ("ready", "booting", "draining", "pinned"))
 
 # What a session pool may report of itself, beside its load.
@@ -31,7 +31,7 @@ REPLICAS, RESERVED = "replicas", "reserved_replicas"
 class Count(NamedTuple):
     """A pool as a whole."""
 
-    load: float  # with that of silent servers, while they are taken to have it still
+    load: float  # including the estimated load of silent servers
     servers: int | None  # booting ones included, draining ones not; None if unknown
     reserved: int = 0
 
@@ -49,19 +49,19 @@ class PoolState:
     settings: PoolSettings
     count: Count = field(default=Count(0, None))
     estimate: Estimate = field(default=Estimate(Cause.MEASURED, 0, 0))
-    reported: float | None = None  # the load that is heard of
+    reported: float | None = None  # the load of the servers that are not silent
     expected: float = math.nan  # its load, as the last hour and its usual day suggest
     blind: bool = False
-    # The servers that were up before a silence began, or before advice could have changed a new pool.
+    # How many servers were up before a silence began, or in a new pool before advice could have added any.
     incumbents: int = 0
     interval: float = MIN_INTERVAL  # between a typical server's reports
     slots: Ints = field(default_factory=_no_ints)
     load: Floats = field(default_factory=_no_floats)  # the latest reading, queue included
     capacities: Floats = field(default_factory=_no_floats)  # as reported or set; NaN where unknown
-    own_limit: Floats = field(default_factory=_no_floats)  # the lower of that and a learned head count
+    own_limit: Floats = field(default_factory=_no_floats)  # the lower of that and a learned capacity
     state: Ints = field(default_factory=_no_ints)
     silent: Mask = field(default_factory=_no_mask)
-    overdue: Mask = field(default_factory=_no_mask)  # it may have ended
+    overdue: Mask = field(default_factory=_no_mask)  # it has missed a report, so may have stopped
     open_since: Ints = field(default_factory=_no_ints)  # when each last became able to take players
 
     @property
@@ -75,7 +75,7 @@ class PoolState:
 
     @cached_property
     def limit(self) -> Floats:
-        """The load that each can carry. One with no figure is taken to be like the rest, or to be full."""
+        """The load that each can carry. If unknown, the higher of its load and the pool's median."""
         known = self.own_limit[self.own_limit > 0]
         if not len(known) or not (unknown := np.isnan(self.own_limit)).any():
             return self.own_limit
@@ -110,7 +110,7 @@ class _Heard(NamedTuple):
 
 
 class PoolStates:
-    """Reads the latest readings as pools."""
+    """Builds each pool's state from the latest readings."""
 
     def __init__(self, history: History) -> None:
         self._history = history
@@ -143,7 +143,7 @@ class PoolStates:
                 yield replace(pool, own_limit=np.fmin(pool.capacities, limit))
 
     def look_again(self) -> None:
-        """A step has closed, or history has changed."""
+        """Drop the cached baselines, as a step has closed or history has changed."""
         self._baselines = {}
 
     def clear(self, slots: Ints) -> None:
@@ -158,7 +158,7 @@ class PoolStates:
         return _Heard(first, last, waited > SILENT_AFTER, waited > OVERDUE_AFTER, usual)
 
     def _own_count(self, slots: Ints, load: float) -> Count:
-        """From series that each count the replicas of a whole Fleet."""
+        """The count that a pool reports itself, in series that each give the replicas of a whole Fleet."""
         replicas, reserved = (self._history.latest.value[metric][slots] for metric in (REPLICAS, RESERVED))
         servers = int(replicas.sum()) if len(slots) and (replicas >= 0).all() else None
         return Count(load, servers, int(np.fmax(reserved, 0).sum()))
@@ -178,11 +178,11 @@ class PoolStates:
             self._baselines[pool],
             slots[~heard.silent[slots]],
         )
-        # Until a name is silent, one that came after its last report may be the same server.
+        # A name that first appears after another's last report may be its replacement, with the same players.
         ended = heard.last[live] < heard.first[live].max(initial=NEVER)
         is_new = heard.first[live] > heard.last[live].min(where=ended, initial=now)
         own = np.sign(load[live]) if settings.series_are_matches else load[live]
-        # One whose report is due may have stopped, and its players be counted on the others already.
+        # A server whose report is due may have stopped, and the others may already be counting its players.
         behind = heard.last[live].max(initial=NEVER) - heard.last[live]
         on_time = own.sum(where=behind < DUE_AFTER * heard.interval[live])
         reported = float(without_handovers(own, ended, is_new))
@@ -192,7 +192,7 @@ class PoolStates:
         is_whole = settings.series_are_matches and len(live) > 0
         estimate = baseline.estimate(reported, taken, own, then[:, -1], is_whole)
 
-        # Silent servers are awaited while they account for missing load. Else they depart.
+        # Silent servers stay in the pool while they account for missing load. Otherwise they are dropped.
         step, is_awaited = history.settings.step, estimate.cause == Cause.SILENCE or not len(live)
         if is_awaited:
             since = min(baseline.trusted * step, heard.last[slots].max()) - step
@@ -201,7 +201,7 @@ class PoolStates:
         slots = slots[~heard.silent[slots] | (heard.last[slots] >= since)]
         running = int(without_handovers((state[live] != DRAINING).astype(int), ended, is_new))
         incumbents = 0
-        if is_awaited:  # but not again through the servers that were started in their place
+        if is_awaited:  # count the silent servers or their replacements, but not both
             is_old = heard.first[slots] <= heard.last[slots].min(where=heard.silent[slots], initial=now)
             incumbents = int((is_old & (state[slots] != DRAINING)).sum())
             running = max(running, incumbents)

@@ -19,13 +19,13 @@ from loadsel.telemetry.demand import Cause
 from loadsel.times import MINUTE, SECOND, step_of
 from loadsel.wording import format_number
 
-DEADBAND = 0.25  # spreads of extra room before shrinking, so that noise cannot turn the pool back
-LATE_STEPS = 64  # for which a forecast waits for its reading
+DEADBAND = 0.25  # extra room needed before shrinking, in forecast spreads, so that noise causes no flapping
+LATE_STEPS = 64  # how long a forecast is kept, to be scored against a late reading
 # A full pool hides its demand, so its size climbs to this multiple of its load. The climb takes a boot
 # time, so that a pool which only touches its limit orders little.
 FULL_GROWTH = 2
-NOTABLE_RISE = 1.002  # a smaller one is no reason to cite the forecast
-USABLE = 0.995  # of the seats: planned to the last, a pool would look as if it were turning players away
+NOTABLE_RISE = 1.002  # for a smaller rise, the reason does not mention the forecast
+USABLE = 0.995  # share of the seats; a pool sized to its last seat would look full, and be grown for that
 
 
 class _Expected(NamedTuple):
@@ -51,7 +51,7 @@ class Sizer:
         self._step = step
         self._paused_at: int | None = None  # the size when a pause began
         self._had_room: int | None = None  # when the pool was last seen not to be full
-        self._resumed = 0  # the size that was held before a restart, whose wait begins again
+        self._resumed = 0  # the size held before a restart; its wait before shrinking starts again
         self._capacity: float | None = None
         self._forecast = _Expected(0, 0, 0, 0, 0, 0)
         self._event_hold = EventHold()
@@ -73,7 +73,7 @@ class Sizer:
         if len(self._promised) > 2 * (len(median) + LATE_STEPS):
             oldest = origin - LATE_STEPS * self._step
             self._promised = {time: kept for time, kept in self._promised.items() if oldest < time < due}
-        if actual >= 0:  # a forecast from a guess says nothing of the usual error
+        if actual >= 0:  # a forecast made from inferred demand is not scored
             self._promised[due] = (float(median[-1]), float(spread[-1]))
         self.margin.see(actual)
         if math.isfinite(covered := self.margin.covering(median, spread, settings)):
@@ -91,7 +91,7 @@ class Sizer:
 
     def size(self, now: int, pool: PoolState, floor: int, events: list[Occurrence], paused: bool) -> Size:
         count, settings = pool.count, pool.settings
-        # A hold never follows the servers that run upwards: a rollout, or replacements, would feed on itself.
+        # A held size must not rise with the running servers, or a rollout's extra ones would ratchet it up.
         held = count.servers if self.last is None else max(self.last, pool.incumbents)
         self._paused_at = (self._paused_at or held) if paused else None
         sizes = [Size.of(held or 0, "blind")] if pool.blind else []
@@ -109,7 +109,7 @@ class Sizer:
         return size
 
     def state(self) -> State:
-        """It holds no time of a plan, so that it changes at most once a step while the size stands."""
+        """Times of plans are left out, so that an unchanged size needs saving at most once a step."""
         return {
             "margin": self.margin.state(),
             "last": self.last,

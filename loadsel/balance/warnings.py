@@ -1,4 +1,4 @@
-"""Warnings: how long until a server's metric reaches its limit, and whose load has dropped."""
+"""Warnings: how long until a server's metric reaches its limit, and which servers have lost their load."""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -18,13 +18,13 @@ from loadsel.times import MINUTE, SECOND
 
 DROP_TO, DROP_CHANCE = 0.2, 5  # a share of the earlier load, and standard deviations of a head count
 DROP_LASTS, MAX_DROP_STEPS = 30 * MINUTE, 30
-# A forecast is read this far from its median towards its upper bound, and less far beyond `SOON`, as a
-# distant risk can wait for better evidence.
+# Warnings use a value this share of the way from the median to the upper bound. Beyond `SOON` the share
+# falls, as a distant risk can wait for better evidence.
 WARINESS, SOON = 0.75, 15 * MINUTE
 
 
 class Limited(NamedTuple):
-    matrix: str  # `CAPACITY` stands for demand, held against each server's capacity
+    matrix: str  # `CAPACITY` means demand, with each server's capacity as its limit
     limit: Floats  # NaN where there is none
     latest: Floats  # NaN where the reading is out of date
     forecast: Forecast
@@ -43,7 +43,7 @@ def metric_of(settings: PoolSettings, matrix: str) -> str:
 
 
 def upper_limits(settings: PoolSettings) -> dict[str, float]:
-    """By matrix, where every limit is an upper one."""
+    """The pool's limits by matrix. A lower limit becomes an upper one on the metric's inverse."""
     limits = settings.limits.items()
     return {matrix_of(settings, m): 1 / limit if m in settings.lower_limits else limit for m, limit in limits}
 
@@ -109,7 +109,7 @@ def time_to_breach(now: int, metric: Limited, warned: Ints) -> Floats:
 
 
 class BreachPredictor:
-    """Remembers whom it has warned of, so that a warning does not flicker."""
+    """Remembers which servers have a warning, so that a warning does not flicker."""
 
     def __init__(self, history: History) -> None:
         self._history = history

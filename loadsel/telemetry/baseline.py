@@ -1,4 +1,4 @@
-"""What a pool's load was expected to be: its last trusted level, carried along the shape of its usual day.
+"""What a pool's load was expected to be: its last trusted level, adjusted by its usual daily pattern.
 
 It is read from the stored totals alone, so it is the same after a restart, in a backfill and in a replay.
 """
@@ -18,7 +18,7 @@ DAYS = np.arange(1, 8)[:, None, None]
 MIN_WINDOW, MAX_WINDOW = 3, 60  # steps, in the hour that sets the level
 MAX_SEARCH = 6000  # steps, for the last total
 MAX_DAILY_RISE = 3
-NEAR_ZERO = 0.05  # of the peak; it is added to both sides of a ratio, as small loads say little
+NEAR_ZERO = 0.05  # share of the peak added to both sides of a ratio, as ratios of small loads are noisy
 ERROR_POINTS, ERROR_QUANTILE = 168, 0.9
 CHANCE = 4  # standard deviations of a head count
 
@@ -34,7 +34,7 @@ def expected_load(history: History, pool: int, steps: Ints, trusted: Ints) -> tu
     totals = np.where(is_older, np.nan, history.read(LOAD, slot, window))
     usual = _usual_days(history, slot, np.vstack([steps, window]))
     usual += NEAR_ZERO * np.fmax.reduce(usual, axis=1, keepdims=True) + 1e-30
-    # No change counts as one more day, so that a single odd day cannot raise what is expected.
+    # A ratio of 1 joins the median as an extra day, so that a single odd day cannot raise the expectation.
     change = lower_median(np.vstack([usual[:, :1] / usual[:, 1:], np.ones((1, *window.shape))]))
     guesses = totals * np.clip(change * (1 + NEAR_ZERO) - NEAR_ZERO, 0, MAX_DAILY_RISE)
     return guesses[0], lower_median(guesses)
@@ -51,7 +51,7 @@ def _usual_days(history: History, slot: Ints, steps: Ints) -> Floats:
 
 
 class Baseline:
-    """What the steps before `step` say of it."""
+    """The load that a pool is expected to have at `step`, judged by the steps before it."""
 
     def __init__(self, history: History, pool: int, step: int) -> None:
         self._history, self._pool, self._step = history, pool, step
@@ -69,14 +69,14 @@ class Baseline:
         self._is_held = held > 0
 
     def estimate(self, load: float, occupancy: float, now: Floats, then: Floats, is_whole: bool) -> Estimate:
-        """`now` and `then` are the loads of the servers that are heard, and theirs at the trusted step.
+        """`now` and `then` are the loads of the reporting servers, at present and at the last trusted step.
 
         `is_whole` says that no part of the pool can be silent, as a match that stops reporting has ended.
         """
         silent = 0 if is_whole or not self._total > 0 else max(0, 1 - float(np.nansum(then)) / self._total)
         report = Report(load, len(now), occupancy, silent, float(now[np.isnan(then)].sum()))
         is_in_doubt = self._is_held or silent > 0 or load < (1 - NOTABLE_DROP) * self.settled
-        # A small number is a head count, unless a server carries less still.
+        # Chance is judged as for a head count. Load may have another unit, so it is capped at two servers.
         carried = math.inf if self._settings.counts_sessions else 2 * (self._settings.capacity or math.inf)
         expected = Expectation(
             recent=self.recent,
@@ -90,7 +90,7 @@ class Baseline:
 
     @cached_property
     def _usual_error(self) -> float:
-        """Of the expectation, as a share, over the week before the trusted step."""
+        """The expectation's usual relative error, over the week before the trusted step."""
         history = self._history
         spacing = max(1, WEEK // history.settings.step // ERROR_POINTS - 1)
         back = np.union1d(np.arange(ERROR_POINTS) * spacing, np.arange(0, 24 * spacing, max(1, spacing // 4)))

@@ -1,4 +1,4 @@
-"""Stored blocks return to memory."""
+"""Loads stored blocks back into memory."""
 
 from collections.abc import Collection
 from typing import NamedTuple, TypeAlias
@@ -24,7 +24,7 @@ class _Placed(NamedTuple):
 
 
 class BlockLoader:
-    """Puts blocks back into a store, newest first. The newest say who is in the fleet."""
+    """Puts blocks back into a store, newest first. The newest decide which servers are in the fleet."""
 
     REGISTERING_BLOCKS = 2
 
@@ -43,7 +43,7 @@ class BlockLoader:
         return self._store.history.newest
 
     def metrics_needed(self, end: float) -> Collection[str] | None:
-        """Which metrics of a block that ends here the store has room for. None is all."""
+        """Which metrics of a block that ends here the store has room for. None means all."""
         matrices = self._store.matrices
         age = self.newest + 1 - end
         return None if age < matrices.shallow_depth else self._deep if age < matrices.depth else ()
@@ -84,7 +84,7 @@ class BlockLoader:
         return groups
 
     def _register(self, block: Block) -> None:
-        """Those that the series index knows keep their pools and times."""
+        """Add the servers to the series index. Those that it has already keep their pools and times."""
         self._read_index()
         is_new = pc.invert(pc.is_in(row_keys(block.servers, block.pools), self._keys))
         servers, pools = block.servers.filter(is_new), block.pools.filter(is_new)

@@ -75,7 +75,7 @@ def row_keys(servers: pa.Array, pools: pa.Array) -> pa.Array:
 
 
 def merged(blocks: Sequence[Block]) -> Block:
-    """One block with the cells of all. Where they differ, the later one holds."""
+    """One block with the cells of all. Where they differ, the later one wins."""
     if len(blocks) == 1:
         return blocks[0]
     servers = pa.concat_arrays([s.servers for s in blocks])
@@ -95,7 +95,7 @@ def merged(blocks: Sequence[Block]) -> Block:
 
 
 def overlaid(blocks: Iterable[Block], newer: Sequence[Block]) -> Iterator[Block]:
-    """Blocks that are in order and apart, with newer ones, which need be neither, laid over them."""
+    """Lay newer blocks over sorted, disjoint ones. The newer ones may be in any order, and may overlap."""
 
     def cuts(first: float, end: float) -> list[Block]:
         return [part for block in newer if (part := block.cut(first, end))]

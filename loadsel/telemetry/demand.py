@@ -15,7 +15,7 @@ from loadsel.settings import PoolSettings
 from loadsel.telemetry.batch import STATES
 from loadsel.times import DAY, MINUTE
 
-FULL = (0.998, 1.02)  # load as a share of the seats; beyond that, capacity is not turning anyone away
+FULL = (0.998, 1.02)  # load as a share of the seats; above this range, capacity is clearly not enforced
 NOTABLE_SILENCE = 0.02  # as a share of the pool's load
 NOTABLE_DROP = 0.2
 DROP_ERRORS = 2.5  # a drop is also this many times the expectation's usual error
@@ -31,7 +31,7 @@ class Cause(Enum):
 
 
 class Report(NamedTuple):
-    """What a pool says of itself."""
+    """What a pool's servers are reporting."""
 
     load: float
     servers: int  # that were heard
@@ -44,9 +44,9 @@ class Report(NamedTuple):
 class Expectation:
     """What the last trusted steps, and the pool's usual day, say that the load should be. NaN if nothing."""
 
-    recent: float  # from the last of them
-    settled: float  # from the last hour of them, which a slow fall cannot drag down
-    age: int  # of the last
+    recent: float  # judged by the last trusted step
+    settled: float  # judged by the last trusted hour, so that a slow fall cannot drag it down
+    age: int  # the time since the last trusted step
     is_held: bool  # whether demand has been inferred since
     usual_error: float  # as a share
     least_drop: float  # smaller ones are chance
@@ -54,8 +54,8 @@ class Expectation:
 
 class Estimate(NamedTuple):
     cause: Cause
-    load: float  # who is probably playing
-    demand: float  # who wants to; when the pool is full, at least this many
+    load: float  # how many are probably playing
+    demand: float  # how many want to play; when the pool is full, at least this many
     doubt: float = 0  # the share by which that may be too low
 
 
@@ -65,10 +65,10 @@ def estimate(report: Report, expected: Expectation, max_hold: int) -> Estimate:
     gap, silent = recent - load, report.silent * recent
     doubt = min(MAX_DOUBT, expected.usual_error * math.sqrt(expected.age / ERROR_AGE))
 
-    # New names may be the silent ones' replacements. Once they have proved not to be, they are growth.
+    # New servers may have replaced the silent ones. Once a hold has begun, their load counts as growth.
     missing = silent if expected.is_held else silent - report.arrived
     if missing > NOTABLE_SILENCE * recent and gap > 0:
-        if is_full:  # players cannot show up elsewhere, so the gap says nothing
+        if is_full:  # the missing players could not have moved to full servers, so count them all
             return Estimate(Cause.SILENCE, load + silent, load + silent, doubt)
         if missing / 2 < gap < 2 * silent and expected.age <= _patience(report, expected, max_hold):
             whole = load + min(gap, silent)
@@ -83,7 +83,7 @@ def estimate(report: Report, expected: Expectation, max_hold: int) -> Estimate:
 
 
 def _patience(report: Report, expected: Expectation, max_hold: int) -> float:
-    """How long silent servers are awaited."""
+    """How long to keep room for the players of silent servers."""
     if not report.servers:
         return math.inf
     if expected.recent < expected.least_drop:  # so few players may all have left
@@ -101,7 +101,7 @@ def occupancy(settings: PoolSettings, load: Floats, capacities: Floats, state: F
     if not settings.hides_demand_when_full or not len(load):
         return np.full(load.shape[1:], np.nan)
     is_open = (load >= 0) & (state != STATES.index("booting"))
-    # A few servers that stay empty beside full ones take no logins. Many are a lull, or an outage.
+    # If a few servers stay empty beside full ones, logins cannot reach them. If most do, load is just low.
     if not settings.packs:
         in_use = is_open & (load > 0) & (state != STATES.index("draining"))
         is_open = np.where(2 * in_use.sum(axis=0) > is_open.sum(axis=0), in_use, is_open)
@@ -112,6 +112,9 @@ def occupancy(settings: PoolSettings, load: Floats, capacities: Floats, state: F
 
 
 def without_handovers(load: Floats, ended: Mask, new: Mask, gained: Floats | float = 0) -> Floats:
-    """The sum over servers, less what an ended name holds that a new one, or the others' gain, holds too."""
+    """The sum over servers, counting once the players who moved off a server that has `ended`.
+
+    Those are in its last reading, and again in the load of the `new` servers or what the others `gained`.
+    """
     twice = np.minimum(load.sum(axis=0, where=ended), load.sum(axis=0, where=new) + gained)
     return np.asarray(load.sum(axis=0) - twice)

@@ -1,4 +1,4 @@
-"""History leaves the store as a trace, ready to be replayed."""
+"""Exports the store's history as a trace, ready to be replayed."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -17,7 +17,7 @@ from loadsel.telemetry.store import TelemetryStore
 
 
 def held_blocks(store: TelemetryStore) -> Iterator[Block]:
-    """The folded readings that are in memory, oldest first."""
+    """The downsampled readings that are in memory, oldest first."""
     matrices, index = store.matrices, store.index
     if matrices.newest is None or matrices.oldest is None:
         return

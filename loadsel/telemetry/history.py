@@ -14,7 +14,7 @@ from loadsel.telemetry.outliers import plausible_capacities
 from loadsel.telemetry.ring_buffer import MetricMatrices
 from loadsel.telemetry.series_index import SeriesIndex, SymbolTable
 
-STALE_STEPS = 3  # for which a series that has gone quiet is still forecast and shown
+STALE_STEPS = 3  # how long a series that has gone quiet is still forecast and shown
 
 
 @dataclass(frozen=True)

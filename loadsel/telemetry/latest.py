@@ -10,7 +10,7 @@ from loadsel.telemetry.series_index import NEVER, SymbolTable
 from loadsel.times import MINUTE
 
 STEADY_WITHIN = 2 * MINUTE
-INTERVAL_KEPT = 0.8  # at each delivery; a longer wait counts at once
+INTERVAL_KEPT = 0.8  # the usual interval decays by this factor at each delivery, but rises at once
 
 
 class Latest:
@@ -116,7 +116,7 @@ class Latest:
 
         gaps = np.diff(ordered.time, prepend=0).astype(float)
         gaps[starts] = np.where(known == NEVER, np.nan, ordered.time[starts] - known)
-        waited = np.where(known == NEVER, np.nan, looked - known - self.delay[slots])  # with nothing new
+        waited = np.where(known == NEVER, np.nan, looked - known - self.delay[slots])  # without a report
         gap = np.fmax(
             np.fmax(gaps[ends], gaps[np.maximum(ends - 1, starts)]), np.where(is_steady, waited, np.nan)
         )

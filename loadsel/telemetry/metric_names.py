@@ -11,7 +11,7 @@ QUEUE = ":queue"
 LAST = ":last"  # the step's last reading of load
 PHASE = ":phase"  # how far through the step its samples of load came, from 0 to 1
 INFERRED = ":inferred"  # a pool's demand, where its load does not show it; else 0 or NaN
-HELD = ":held"  # the seconds for which that has been so because of silence or an outage
+HELD = ":held"  # for how many seconds demand has been inferred because of silence or an outage
 INVERSE = ":inverse:"
 REJECTED_LOAD = "doubted_load"  # history keeps an outlier under this name, and nothing else uses it
 
@@ -22,7 +22,7 @@ def peak_of(metric: str) -> str:
 
 
 def inverse_of(metric: str) -> str:
-    """One over a metric, so that its lower limit is an upper one, as tick time is to ticks a second."""
+    """The matrix of 1 / metric, which turns a lower limit into an upper one, as from TPS to tick time."""
     return f"{INVERSE}{metric}"
 
 
@@ -66,7 +66,7 @@ class Roles:
         return codes
 
     def undone(self, metrics: Ints, slots: Ints, names_then: dict[str, ByPool]) -> Ints:
-        """The reverse, under the names that earlier settings gave."""
+        """The reverse of `given`, under the names that earlier settings used."""
         codes = metrics.copy()
         for matrix, names in names_then.items():
             rows = np.flatnonzero(metrics == self._metrics.code(matrix))

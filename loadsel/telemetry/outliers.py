@@ -14,9 +14,9 @@ from loadsel.telemetry.series_index import SeriesIndex
 from loadsel.times import MINUTE
 
 LEAP = 20  # times the higher of what could be expected and the pool's record
-# A sum or a queue can be of any size on the day of a launch, so as much as this could be expected of it.
+# A total or a queue can be huge on the day of a launch, so this much is plausible whatever its history.
 MANY_SERVERS, MANY_PLAYERS = 5_000, 5_000_000  # the second serves where no capacity is known
-PATIENCE = 15 * MINUTE  # a server that persists for this long may be a sum after all
+PATIENCE = 15 * MINUTE  # a series that is rejected for this long may really be a total over many servers
 WILD_CAPACITY = 100  # times the pool's median
 _UNHEARD = -1
 
@@ -27,7 +27,7 @@ class OutlierFilter:
     def __init__(self, settings: Settings, index: SeriesIndex, latest: Latest) -> None:
         self._settings, self._index, self._latest = settings, index, latest
         self.records: Floats = np.empty((0, 2))  # the highest accepted, by pool: of one server, and of a sum
-        self._rejected_since: dict[int, int] = {}  # by slot, while it has said nothing else
+        self._rejected_since: dict[int, int] = {}  # by slot, for as long as all its readings are rejected
 
     def outliers(self, demand: Samples, is_queue: Mask) -> Mask:
         """Which of these readings of load and queue are outliers."""
@@ -58,7 +58,7 @@ class OutlierFilter:
         settings = self._settings.pool(self._index.names[pool])
         capacity = self._capacity(pool, settings)
         of_a_sum = MANY_SERVERS * capacity or MANY_PLAYERS
-        if (record := self.records[pool, is_sum]) == _UNHEARD:  # first readings can only vouch for each other
+        if (record := self.records[pool, is_sum]) == _UNHEARD:  # a new pool has only these readings to go by
             record = min(np.median(samples.value), of_a_sum if capacity else np.inf)
         if not capacity or not (is_sum or settings.totals):
             rejected = _out_of_reach(samples.value, max(record, capacity or of_a_sum))
@@ -74,7 +74,7 @@ class OutlierFilter:
         return float(plausible_capacities(own, setting).max(initial=largest))
 
     def _persists(self, samples: Samples, rejected: Mask) -> bool:
-        """Whether a server has long said only what is rejected."""
+        """Whether all of some server's readings have been rejected for a long time."""
         order = np.lexsort((samples.time, samples.slot))
         slot, time, rejected = samples.slot[order], samples.time[order], rejected[order]
         starts = run_starts(slot, rejected)
@@ -90,7 +90,7 @@ class OutlierFilter:
 
 
 def plausible_capacities(reported: Floats, setting: float) -> Floats:
-    """What a pool's servers report, else the setting. One wild claim must not pass for room for all."""
+    """What a pool's servers report, else the setting. An absurd one is ignored, or it would seat everyone."""
     capacities = np.where(reported >= 0, reported, setting)
     if len(known := capacities[capacities > 0]) and known.max() > WILD_CAPACITY * known.min():
         capacities[capacities > WILD_CAPACITY * np.quantile(known, 0.5, method="lower")] = setting
@@ -103,6 +103,6 @@ def _is_wrapped(values: Floats) -> Mask:
 
 
 def _out_of_reach(values: Floats, start: float) -> Mask:
-    """The values that cannot be reached from `start`, by way of the others, without a leap."""
+    """Going up from `start` through the sorted values, those beyond the first jump of over `LEAP` times."""
     rungs = np.append(start, np.sort(values[values > start]))
     return np.asarray(values > rungs[np.append(rungs[1:] > LEAP * rungs[:-1], True).argmax()])

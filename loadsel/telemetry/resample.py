@@ -1,4 +1,4 @@
-"""Blocks of one step as blocks of another."""
+"""Converts blocks from one length of step to another."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace

@@ -108,7 +108,7 @@ def _within(steps: Ints, newest: int, count: int) -> Mask:
 
 
 def _stretches(cells: Floats, first: int, end: int) -> Iterator[tuple[int, Floats]]:
-    """Views of these steps, each with its first: two if they lie across the seam of the ring."""
+    """Views of these steps, each with its first: two if they wrap around the end of the ring."""
     while first < end:
         window = cells[:, first % cells.shape[1] :][:, : end - first]
         yield first, window
@@ -116,10 +116,10 @@ def _stretches(cells: Floats, first: int, end: int) -> Iterator[tuple[int, Float
 
 
 class MetricMatrices:
-    """Deep matrices keep `depth` steps; the rest share what memory is left, or else are shed."""
+    """Deep matrices keep `depth` steps; the rest share what memory is left, or else are evicted."""
 
     def __init__(self, depth: int, deep: set[str], budget: int, needed: Collection[str] = ()) -> None:
-        """Deep, needed and derived matrices are never shed."""
+        """Deep, needed and derived matrices are never evicted."""
         self.shed: set[str] = set()
         self._looked_at: int | None = None
         self._needed = {*deep, *needed}
@@ -214,7 +214,7 @@ class MetricMatrices:
                 self.shed.clear()  # they may fit now
 
     def shed_rare(self, pools: Ints) -> None:
-        """Give up the signals of a few servers, and of no pool. Looking is slow, so once a step is enough."""
+        """Evict the signals that few servers and no pool report. The search is slow, so runs once a step."""
         if self._looked_at != self.newest:
             self._looked_at = self.newest
             for name in self._sheddable(self._matrices.keys()):

@@ -63,7 +63,7 @@ def as_batch(rows: Rows, settings: Settings) -> Batch:
 
 
 def _check_time_unit(times: Ints) -> None:
-    """With no clock to compare them with, only the year gives a wrong unit away."""
+    """There is no clock to compare the times with, so only an implausible year reveals a wrong unit."""
     if (is_wrong := (times < _END_OF_1970) | (times >= _LAST_SECOND * SECOND)).any():
         year = np.datetime64(int(times[is_wrong.argmax()]), "ms").astype("datetime64[Y]")
         raise InputError(f"{TIMESTAMP}: a time is in the year {year}, so its unit is wrong; {_TIME_ADVICE}")
@@ -123,7 +123,7 @@ def _spread(cells: pa.Array, places: list[int], length: int) -> pa.Array:
 
 
 def _is_missing(value: Any) -> bool:
-    """NaN and NaT differ from themselves, and pandas' NA will not say."""
+    """NaN and NaT differ from themselves. Comparing pandas' NA gives neither true nor false."""
     try:
         return bool(value != value)
     except TypeError:

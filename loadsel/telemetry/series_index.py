@@ -12,7 +12,7 @@ from loadsel.telemetry.batch import Batch, as_names, name_codes, used_names
 
 NEVER = np.iinfo(np.int64).min // 2
 NONE = -1  # the code of no name, and the pool of a slot that is free
-_ARRAYS = {"pool_of": NONE, "first_seen": -NEVER, "last_seen": NEVER, "kept_until": NEVER}  # with blanks
+_ARRAYS = {"pool_of": NONE, "first_seen": -NEVER, "last_seen": NEVER, "kept_until": NEVER}  # and blanks
 
 
 class SymbolTable:
@@ -36,7 +36,7 @@ class SymbolTable:
         return code
 
     def table(self, names: list[str]) -> Ints:
-        """The code of each name, then NONE, which a position of NONE therefore finds."""
+        """The code of each name, with NONE at the end, so that indexing by NONE (-1) gives NONE."""
         return np.array([*map(self.code, names), NONE], np.int32)
 
     def encode(self, column: pa.DictionaryArray) -> Ints:
@@ -118,19 +118,19 @@ class SeriesIndex:
 
         self._hear(slots, times)
         moved = np.flatnonzero((pools != NONE) & (pools != present))
-        # A server's newest word on its pool wins, so that a backfill cannot move it back.
+        # A server's newest sample decides its pool, so that a backfill cannot move it back.
         moved = moved[(times[moved] == self.last_seen[slots[moved]]) | (self.pool_of[slots[moved]] == NONE)]
         moved = moved[np.argsort(times[moved], kind="stable")]
         self.pool_of[slots[moved]] = pools[moved]
         return slots
 
     def departed(self, now: int, shortest: int, longest: int) -> Ints:
-        """The slots that have been away for longer than they were ever here, within limits."""
+        """The slots that have been silent for longer than they ever reported, within these bounds."""
         used = np.flatnonzero(self.pool_of != NONE)
         np.minimum.at(self.first_seen, self.pool_of[used], self.first_seen[used])
         np.maximum.at(self.last_seen, self.pool_of[used], self.last_seen[used])
         patience = np.clip(self.last_seen[used] - self.first_seen[used], shortest, longest)
-        # While its whole pool is quiet a server has not left: the telemetry has.
+        # If a whole pool is quiet, its telemetry has probably failed, so its servers have not left.
         pool_heard = self.last_seen[self.pool_of[used]]
         away = (now - pool_heard > longest) | (pool_heard - self.last_seen[used] > patience)
         np.maximum.at(self.kept_until, self.pool_of[used], self.kept_until[used])

@@ -33,7 +33,7 @@ class StepCheck:
 
 
 def sparse_notes(apart: dict[str, int], step: int, setting: str) -> list[str]:
-    """What to tell if a pool's spacing is too wide. `setting` is a template of how a step is given."""
+    """Warnings for pools whose readings are too far apart. `setting` is a template for giving a step."""
     if not apart or apart[pool := max(apart, key=apart.__getitem__)] < SPARSE * step:
         return []
     better = setting.format(format_duration(step_for(apart[pool])))

@@ -186,7 +186,7 @@ class TelemetryStore:
         self.latest.rewind(now)
         self.totals.settled = min(self.totals.settled, step)
         self._counters = self._counters.until(now)
-        if now - self.index.last_seen.max(initial=NEVER) > self._patience:  # we were away, not the fleet
+        if now - self.index.last_seen.max(initial=NEVER) > self._patience:  # loadsel was down, not the fleet
             self.index.kept_until[:] = now + self._patience
 
     def state(self) -> State:
@@ -232,7 +232,7 @@ class TelemetryStore:
             self.latest.add(samples)
 
     def _accepted(self, samples: Samples) -> Samples:
-        """Without negative load or queue, and with any that cannot be true under a name of its own."""
+        """The samples without negative load or queue. Outliers are kept, under the name `REJECTED_LOAD`."""
         load, queue = self.metrics.code(LOAD), self.metrics.code(QUEUE)
         rows = ((samples.metric == load) | (samples.metric == queue)).nonzero()[0]
         demand = samples.rows(rows)

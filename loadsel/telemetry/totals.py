@@ -1,4 +1,4 @@
-"""Each pool's total at each closed step, which outlives its servers."""
+"""Each pool's total at each closed step. It is stored, so it remains when servers are forgotten."""
 
 from collections.abc import Iterable, Iterator
 
@@ -66,7 +66,7 @@ class PoolTotals:
             yield from self._infer(pool, members, steps, total, load[:, 1:], is_open, vanished)
 
     def _loads(self, pool: int, members: Ints, first: int, end: int) -> tuple[Floats, Mask]:
-        """By server and step, and which are readings. A slow sender's stands until its next is due."""
+        """Load by server and step, and which cells are real readings. A slow sender's is carried forward."""
         cells = self._history.demand(members[:, None], np.arange(first - _LOOKBACK, end))
         if self._history.settings.pool(self._index.names[pool]).series_are_matches:
             cells = np.sign(cells)
@@ -80,7 +80,9 @@ class PoolTotals:
         return cells[:, _LOOKBACK:], is_fresh[:, _LOOKBACK:]
 
     def _totals(self, members: Ints, steps: Ints, load: Floats, is_fresh: Mask) -> Floats:
-        """A server whose samples came earlier in the step than usual may have passed its players on.
+        """The sum at each step, without counting twice the players of a server that stopped within it.
+
+        A server may have stopped if its samples came earlier in the step than usual.
 
         `load` begins one step before the others.
         """
@@ -91,7 +93,7 @@ class PoolTotals:
         usual = np.where(born == steps - 1, np.fmin(usual, lower_median(usual)), usual)
         is_new, now = born == steps, nan_to_zero(load[:, 1:]).astype(np.float64)
         ended = ~is_new & ~(is_fresh & (phase > usual - 0.01))
-        # Only a regular sender is so surely gone that the others' gains are taken for its players.
+        # Only a punctual sender has surely stopped, so only then are the others' gains taken for its players.
         stopped = (usual - phase > _JITTER) & ((born >= steps - 2) | ~(np.abs(usual - earlier) > _JITTER))
         gained = np.nansum(np.diff(load), axis=0, where=~ended).clip(0, now.sum(axis=0, where=stopped))
         return without_handovers(now, ended, is_new, gained)
@@ -122,7 +124,7 @@ class PoolTotals:
         is_plain = (recent >= 0) & (total >= (1 - NOTABLE_DROP) * settled) & ~(taken >= FULL[0])
         is_plain &= vanished <= NOTABLE_SILENCE * total
         is_whole = not len(members) or history.settings.pool(self._index.names[pool]).series_are_matches
-        wary_until = 0  # after a hold, what was expected above no longer stands
+        wary_until = 0  # a hold changes the history, so `is_plain` is out of date for the steps after it
         for at in np.flatnonzero(is_open).tolist():
             if is_plain[at] and at >= wary_until:
                 continue

@@ -60,7 +60,7 @@ def check_pools(trace: Batch, settings: Settings) -> None:
 
 
 def pool_faults(pools: Collection[str], settings: Settings) -> list[str]:
-    """What the settings name in vain, if these are all the pools that there are."""
+    """Messages about settings that match no pool, given that these are all the pools."""
     faults, found = [], listed(sorted(pools))
     if settings.pool_by and set(pools) == {DEFAULT_POOL}:
         labels = " and ".join(map(repr, settings.pool_by))
@@ -83,7 +83,7 @@ def check_table_size(rows: int, columns: int) -> None:
 
 
 def validate(batch: Batch, store: TelemetryStore, now: int) -> tuple[Batch, list[Violation]]:
-    """The samples within every limit, and the violations by the rest. A sample is in one at most."""
+    """The samples within every limit, and the violations by the rest. Each sample counts in one at most."""
     violations = []
     checks: list[Callable[[Batch, TelemetryStore], Iterator[_Found]]] = [partial(_time_violations, now=now)]
     if not _has_only_known_names(batch, store):
@@ -108,7 +108,7 @@ def displaced(batch: Batch, store: TelemetryStore, now: int) -> Ints:
         return nobody
     slots = np.flatnonzero(index.is_server)
     patience = np.full(len(slots), min(_SILENT_STEPS * store.settings.step, _SILENT_TIME))
-    # A server that has been here for long may well return, so signals give way before it does.
+    # A long-lived server may well return, so signals are evicted before it is.
     if len(slots) + new <= _most_servers(store, _needed_metrics(store)):
         patience = np.maximum(patience, index.last_seen[slots] - index.first_seen[slots])
     slots = slots[now - index.last_seen[slots] > patience]
@@ -145,7 +145,7 @@ def _most_metrics(store: TelemetryStore, servers: int) -> int:
 
 
 def _has_only_known_names(batch: Batch, store: TelemetryStore) -> bool:
-    """Those are within the limits already, but for the metrics that the store derives."""
+    """Known names have passed the limits already, except those of the metrics that the store derives."""
     index = store.index
     known = {SERVER: index.servers, POOL: index.pools, ZONE: store.zones.codes, METRIC: store.metrics.codes}
     names = {field: batch[field].dictionary.to_pylist() for field in known}

@@ -29,7 +29,7 @@ def metrics_page(snapshot: Snapshot) -> bytes:
 
 
 def gauges(name: str, meaning: str, labels: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    """A row holds the labels, then the value. It gives text, as an object a series costs five times more."""
+    """A row holds the labels, then the value. Text is five times cheaper than an object per series."""
     name = f"loadsel_{name}"
     pairs = ",".join(f'{label}="{{{labels.index(label)}}}"' for label in sorted(labels))
     series = (name + "{{" + pairs + "}}" if labels else name).format

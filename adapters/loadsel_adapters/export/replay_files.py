@@ -35,7 +35,7 @@ def replacing(folder: Path) -> Iterator[Path]:
 
 
 def _files_of_replay(folder: Path) -> list[Path]:
-    """What an earlier replay wrote here, as its summary tells. Nothing else is loadsel's to delete."""
+    """The files that an earlier replay wrote here, going by its summary. No others may be deleted."""
     own = [*(f"{name}.parquet" for name in TABLES), BREACHES, REPORT, SUMMARY]
     try:
         summary = json.loads((folder / SUMMARY).read_bytes())

@@ -63,7 +63,7 @@ def stacked(table: pa.Table, legends: dict[str, Legend], labels: Collection[str]
 
 
 def named_legends(headers: list[str], load: str) -> dict[str, Legend]:
-    """Headers such as `eu-1 players` give the servers, and so the metric in `eu-1 cpu`. All must fit."""
+    """Find servers in headers such as `eu-1 players`, then split `eu-1 cpu` too. Empty unless all split."""
     legends = {
         header: Legend(server, load) for header in headers if (server := _without(header, load)) != header
     }

@@ -81,7 +81,7 @@ def _columns(body: bytes, separator: str, width: int, lines_above: int) -> list[
 
 
 def _check_quotes(body: bytes, separator: str, lines_above: int) -> None:
-    """Text may follow a closing quote, unless the cell has swallowed rows: then that quote opens another."""
+    """Refuse an unclosed quote. Its cell spans rows, and ends at the file's end or at an opening quote."""
     mark = separator.encode()
     quoted = rb'(?m)(?:^|%s) *"((?:[^"]|"")*+)(?:"(?=(.?)))?' % re.escape(mark)
     for cell in re.finditer(quoted, body):

@@ -68,12 +68,12 @@ def _first_reading(rows: Sample) -> int | None:
 
 
 def _fitness(row: list[str], side: int) -> tuple[int, bool]:
-    """Of several headers, the best tells the most columns apart, and says that it holds their names."""
+    """Ranks header rows: by their distinct names, and then by whether their title says they hold names."""
     return len(set(filter(None, row[:side] + row[side + 1 :]))), _says_it_names(row, side)
 
 
 def _says_it_names(row: list[str], side: int) -> bool:
-    """Each of several headers has its own title above the times, in column `side`."""
+    """Whether the row's title, which stands above the times in column `side`, is one such as `Label`."""
     return bool(names.find(row[side : side + 1], (*names.LEGEND[:-1], *names.SERVER)))
 
 

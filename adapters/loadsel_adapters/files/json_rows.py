@@ -1,6 +1,6 @@
 """JSON and JSON Lines, as a table or as labelled series.
 
-The readings are that table in the document which has numbers, and the load above all, at the most times.
+Of a document's tables, one with the load is preferred, and then the one with the most readings.
 """
 
 from collections import Counter
@@ -72,7 +72,7 @@ def _values(text: str) -> list[Any]:
 
 
 def _series_in(results: list[Found], wanted: str | None) -> list[dict[str, Any]]:
-    """The series of all the results, unless only their places in the document tell them apart."""
+    """The series of all the results. If their names and labels do not differ, the user must pick one."""
     by_name = {".".join(result.path) or ".": result.rows for result in results}
     if wanted and len(results) > 1:
         return by_name[names.require(by_name, wanted, "--table", "table")]
@@ -154,7 +154,7 @@ def _joined(parts: list[Found], load: str) -> Candidate:
 def _lists_clash(
     columns: Columns, time: str, labels: list[list[Any]], holders: list[tuple[Any, ...]]
 ) -> bool:
-    """Whether lists that nothing yet tells apart give other values for the same times. Pages would agree."""
+    """Whether unnamed lists disagree about the same times, and so are separate series rather than pages."""
     lists = [id(around[-1]) for around in holders]
     sizes = Counter(lists)
     if len(sizes) == 1 or _variety(columns[time]) > 2 * max(sizes.values()):  # as in polls of a moving window
@@ -167,7 +167,7 @@ def _lists_clash(
 
 
 def _named(columns: Columns, time: str, outer: Columns, keys: list[list[Any]], load: str) -> Columns:
-    """Keys and legends name a lone value's metric if they sound like metrics, and otherwise its series."""
+    """Where rows hold one value, keys and legends name its metric if they sound like one, else its series."""
     varying = [name for name, cells in outer.items() if _variety(cells) > 1]
     has_server = names.find([*columns, *outer], names.SERVER[:-1])
     legend = names.find(varying, names.LEGEND) or names.find(outer, names.LEGEND)

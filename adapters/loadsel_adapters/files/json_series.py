@@ -14,7 +14,7 @@ _SEARCHED_ENTRIES = 20
 def series_names(holders: list[tuple[Any, ...]]) -> tuple[list[str], bool]:
     """For each row, given what holds it, the name of its list; and whether the names are only numbers."""
     lists = {id(around[-1]): around for around in holders}
-    # What holds them all describes none of them.
+    # Skip the ancestors that all the lists share, as those cannot tell them apart.
     depth = next(
         at for at, nodes in enumerate(zip(*lists.values(), strict=False)) if len({*map(id, nodes)}) > 1
     )

@@ -58,7 +58,7 @@ def _within(outer: Columns, nodes: list[Any]) -> Columns:
 
 
 def _objects(nodes: list[Any]) -> Sequence[int]:
-    """Which nodes are rows. A million alike are told at once, by the few keys that they have."""
+    """Which nodes are rows. If all are plain objects, one look at their distinct keys settles it."""
     if set(map(type, nodes)) == {dict} and all(nodes) and not _starts_with_digit(set().union(*nodes)):
         return range(len(nodes))
     return [at for at, node in enumerate(nodes) if type(node) is dict and node and not _is_keyed(node)]
@@ -100,7 +100,7 @@ def _is_series(row: dict[str, Any]) -> bool:
 
 
 def _names_rows(name: str, cells: list[Any], lists: int) -> bool:
-    """Whether a field says whose the readings inside are. An envelope's status and counts do not."""
+    """Whether a field names the server or metric of the readings inside, unlike a status or a count."""
     if names.find([name], (*names.SERVER, *names.METRIC, *names.LEGEND[: None if lists else -1], "pool")):
         return not is_nested(cells)
     is_text = all(isinstance(cell, str) for cell in cells)
@@ -204,7 +204,7 @@ def _header(cells: list[Any], width: int) -> list[str]:
 
 
 def _is_keyed(node: Any) -> bool:
-    """Whether an object is a list in all but form, as its keys are row numbers, or mostly times."""
+    """Whether an object serves as a list, because its keys are row numbers or mostly times."""
     if type(node) is not dict or not _starts_with_digit(node):
         return False
     if "0" in node:

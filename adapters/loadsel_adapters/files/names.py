@@ -89,5 +89,5 @@ def is_view(name: str) -> bool:
 
 
 def loosely(name: str) -> str:
-    """What stays of a name through slips of typing."""
+    """A form of the name that is the same under common typing mistakes."""
     return unicodedata.normalize("NFKC", name).casefold().rstrip(".")

@@ -42,7 +42,7 @@ _LAST_TIME = 1 << 42  # in 2109
 
 class Stamps(NamedTuple):
     time: Ints
-    is_local: Mask  # the file gave no offset, so the time is what some clock on a wall showed
+    is_local: Mask  # the file gave no offset, so this is a local time
 
 
 def looks_like_time(cell: Any) -> bool:

@@ -99,7 +99,7 @@ class Prometheus:
         return await asyncio.to_thread(_histories, results, name, self._types or {})
 
     async def _declared_types(self) -> dict[str, str]:
-        await self._call("query_range", {"query": "1", "start": 0, "end": 0, "step": 1})  # is it there?
+        await self._call("query_range", {"query": "1", "start": 0, "end": 0, "step": 1})  # is it up?
         try:
             return {name: kinds[0]["type"] for name, kinds in (await self._call("metadata")).items()}
         except (SourceError, AttributeError, LookupError, TypeError):

@@ -17,7 +17,7 @@ _MESSAGE_HEADER, _DICTIONARY_DATA, _BATCH_BUFFERS, _BATCH_COMPRESSION = 2, 1, 2,
 
 
 def read_arrow_rows(body: bytes, company: int = 1) -> pa.Table:
-    """A body that is read with others, `company` in all, has only its share of each limit."""
+    """When `company` bodies are read together, each gets only that fraction of every limit."""
     body = body.removeprefix(_FILE_PREFIX)
     try:
         check_body_size(

@@ -66,7 +66,7 @@ class KeyRows(dict[Hashable, int]):
 
 
 class Catalog:
-    """A series is a row in every column. The first of a group is its `leader`, and counts its `members`."""
+    """A series is a row in every column. A group's first series is its `leader`, and counts its `members`."""
 
     def __init__(self, router: Router) -> None:
         self._router = router
@@ -136,7 +136,7 @@ class Catalog:
         return members[member], times.ravel()[cells], self["values"].ravel()[members[member] * RECENT + place]
 
     def expire(self, before: int) -> None:
-        """Forget idle series, once they are enough to be worth the work, and the idlest of too many."""
+        """Forget idle series once over a quarter are idle, and the idler half if there are too many."""
         if self.is_overfull:
             self._keep(self["used"] > max(before, np.median(self["used"])))
         elif 4 * np.count_nonzero(self["used"] < before) > len(self.rows):

@@ -47,7 +47,7 @@ class _Parts(NamedTuple):
 def combined(catalog: Catalog, rows: Ints, time: Ints, value: Floats, patience: float) -> list[Points]:
     """A reading for each group and time among the samples, which the catalog has yet to remember.
 
-    A part that is late holds its group back for `patience` of its intervals. After that it has ended.
+    A group waits for a late series for `patience` of its intervals, and then takes it to have ended.
     """
     is_whole, rated = _whole_reports(catalog, rows, time, value)
     found = []
@@ -68,7 +68,7 @@ def _whole_reports(catalog: Catalog, rows: Ints, time: Ints, value: Floats) -> t
         is_steady &= ~is_counter | ((time > last_time) & (value >= last) & ~(last < before))
         value = np.where(is_counter, (value - last) / ((time - last_time) / SECOND), value)
     leaders = catalog["leader"][rows]
-    # Of the samples that write to one place, one wins, and the others can see that they differ from it.
+    # To find repeats without sorting, each sample writes its position to its row. Only one reads it back.
     scratch, position = np.empty(len(catalog.rows), np.int64), np.arange(len(rows))
     scratch[rows] = position
     is_steady &= scratch[rows] == position
@@ -145,9 +145,9 @@ def _parts(catalog: Catalog, points: Ints, keys: Ints, raw: Floats, patience: fl
         # A new series may be a silent one under other labels, and the two must not be added.
         jitter = np.minimum(SECOND, interval[sample] // 4)
         doubtful[point[arrivals[after - 1][point] > starts[sample] + jitter]] = True
-        # Nor is a report whole while its new series are still coming in.
+        # A report is also incomplete while its new series are still coming in.
         doubtful[point[arrivals[after][point] <= points[point] + jitter]] = True
-        # And what a series said before its oldest remembered sample is unknown.
+        # A series' values before its oldest remembered sample are unknown.
         lost = is_first & ~is_born
         since = np.searchsorted(points, starts[lost] - time[lost] + born[lost])
         edges = np.bincount(since, minlength=len(points) + 1) - np.bincount(

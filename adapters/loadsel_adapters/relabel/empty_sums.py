@@ -11,8 +11,8 @@ from loadsel_adapters.relabel.combining import TIME_BITS, Points
 def empty_sums(catalog: Catalog, up: Ints, at: Ints, sampled: tuple[Ints, Ints] | None) -> Points:
     """The zeros at the times when these series of `up` were 1.
 
-    A series ends at its stale marker. A source that has every series at every time gives instead the
-    rows and times that it `sampled`.
+    A series ends at its stale marker. A source without markers, which has every live series at every
+    time, passes the rows and times that it `sampled` instead.
     """
     parts = np.flatnonzero((catalog["labels"] > 0) & ~catalog["is_up"])
     leaders = parts[catalog["leader"][parts] == parts]

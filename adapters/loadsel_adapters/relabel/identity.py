@@ -35,7 +35,7 @@ def identify(
     process = _first(labels, *PROCESS_LABELS)
     if process and not _RANDOM_ID.fullmatch(process):
         return _located(process, labels, is_exclusive="url" in labels or PAGE in labels)
-    # A random id ends with its process, and the server does not.
+    # A random id changes at each restart, so the host or the service names the server instead.
     name = _first(labels, *HOST_LABELS, _SERVICE) or process
     return Identity(name, is_exclusive=bool(process) or _SERVICE in labels) if name else None
 
@@ -103,14 +103,14 @@ class _Process:
         return self is not other and self.first <= other.last + slack and other.first <= self.last + slack
 
     def outranks(self, other: "_Process") -> bool:
-        """By address if they have one, so that a restart of loadsel gives the same names."""
+        """Which keeps the plain name. Addresses decide, so that a restart of loadsel gives the same names."""
         return (self.address, self.first) < (other.address, other.first)
 
 
 class Claims:
-    """An exclusive name passes from a process to its successor. Those that run at once get one each.
+    """Names the processes that claim one server name. A restart keeps it; concurrent processes get one each.
 
-    A newcomer counts as a successor until the process that it displaced reports again.
+    A new process is taken for a restart until the one that it displaced reports again.
     """
 
     def __init__(self) -> None:

@@ -23,7 +23,7 @@ from loadsel_adapters.relabel.series import STALE_BITS, SUM, Readings
 
 
 class Audience:
-    """The pools and servers whose load any source has reported lately."""
+    """The pools and servers that lately reported load, and so receive the signals of proxies and hosts."""
 
     def __init__(self) -> None:
         self._pools: dict[str, int] = {}
@@ -62,7 +62,7 @@ def _since(heard: dict[str, int], before: int) -> dict[str, int]:
     return {name: time for name, time in heard.items() if time >= before}
 
 
-# A source's patience: for how many intervals the silence of one series may be lag, and not its end.
+# A source's patience: how many intervals a series may be missing before it is taken to have ended.
 COMPLETE = 0.0  # every series is there at every time
 UNMARKED = LOOKBACK_INTERVALS  # a series ends without notice
 MARKED = float(RECENT)  # a stale marker ends a series

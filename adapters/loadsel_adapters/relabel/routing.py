@@ -139,7 +139,7 @@ class Router:
         )
 
     def source_of(self, labels: dict[str, str]) -> int | None:
-        """That of the series which have a target's own labels."""
+        """The source of the series that have only a target's own labels."""
         place = self._place(None, False, None, None, *labels.items())
         return place.source if place else None
 
@@ -158,7 +158,7 @@ class Router:
     def _find_meanings(
         self, name: str, is_counter: bool, alias: str, part: float, is_guess: bool
     ) -> list[_Meaning | str]:
-        """One for each rule that matches the name, and last the fate of a series that meets none."""
+        """A meaning for each rule that matches the name, and then the one for a series that no rule fits."""
         if name == ANSWERED:
             return ["it is bookkeeping"]
         series = Series(name, {}, is_counter, alias, part, is_guess)

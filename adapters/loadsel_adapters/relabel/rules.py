@@ -68,7 +68,7 @@ class MappingSettings(Settings):
         return (*self.rules, *(rule for name in self.preset for rule in load_preset(name).rules))
 
     def preset_settings(self) -> dict[str, Any]:
-        """The presets' defaults. Those that name a load suit only that load, and win over the rest."""
+        """The presets' defaults. One that names a load applies only to that load, and overrides others."""
         found: dict[str, Any] = {}
         for own in (load_preset(name).settings for name in self.preset):
             if "load" not in own:

@@ -70,7 +70,7 @@ def _is_from_another_site(request: web.Request) -> bool:
 
 @lru_cache(16)
 def _is_beyond_dns(host: str, own_name: str) -> bool:
-    """Whether no stranger can own this name. A page can reach loopback by pointing its own name there."""
+    """Whether the name is safe from DNS rebinding, in which a web page points its own name at loopback."""
     try:
         name = urlsplit(f"//{host}").hostname or ""
         return name in ("localhost", own_name) or bool(ip_address(name))

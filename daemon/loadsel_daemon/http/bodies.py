@@ -18,7 +18,7 @@ from loadsel_daemon.errors import RefusalError, UnavailableError
 
 KIB, MIB = 1 << 10, 1 << 20
 _REMOTE_WRITE = "/api/v1/write"
-# Unpacked. A format that is parsed into objects takes many times its size, and so gets less.
+# Sizes once decompressed. A format that is parsed into objects takes many times its size, and so gets less.
 INTAKE_LIMITS = {
     "/v1/samples": MAX_BODY,
     "/write": MAX_BODY,
@@ -32,7 +32,7 @@ DEFAULT_LIMIT = 16 * KIB
 MAX_HELD = 2 * MAX_BODY  # bytes in all the bodies of telemetry being handled
 SMALL, RESERVE = MIB, 32 * MIB  # small bodies may use this much more, so large ones cannot keep them out
 MAX_SILENCE_SECONDS = 30  # within one upload
-SLOW_SECONDS = 2  # an upload that has taken longer gives way, if its memory is needed
+SLOW_SECONDS = 2  # an upload that has taken longer is cut off if its memory is needed
 _QUICK = 256 * KIB  # inflating this much takes less time than handing it to a thread
 
 _inflater = ThreadPoolExecutor(1, "inflate")  # one, as each result may be as large as the limit

@@ -30,7 +30,7 @@ class _Connection(socket.socket):
 
     @property
     def is_quiet(self) -> bool:
-        """Whether it has been the sender's turn for a while."""
+        """Whether the daemon has been waiting on the sender for a while."""
         is_ours = self.request is not None and self.request.content.is_eof()
         return not is_ours and time.monotonic() - self._used > _QUIET_SECONDS
 
@@ -46,7 +46,7 @@ class _Connection(socket.socket):
 
 
 class Connections:
-    """Near the limit, answers ask senders to close. At it, the quietest connections make way."""
+    """Near the limit, answers ask senders to close. At the limit, the idlest connections are closed."""
 
     def __init__(self, tls: ssl.SSLContext | None) -> None:
         self._tls = tls

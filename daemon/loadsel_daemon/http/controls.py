@@ -1,4 +1,4 @@
-"""The operator's controls. A change is planned with, and stored, before its answer."""
+"""The operator's controls. A change is stored, and advice is updated, before it is acknowledged."""
 
 import asyncio
 from collections.abc import Callable, Collection

@@ -32,12 +32,12 @@ async def history(request: web.Request) -> web.StreamResponse:
             await response.prepare(request)
             await response.write(part)
     except ConnectionError:
-        pass  # the reader has had enough
+        pass  # the client has disconnected
     return response
 
 
 def _parquet(service: Service, since: float) -> Iterator[bytes]:
-    """The file in parts. Each takes a moment of the advisor, which is free in between."""
+    """The file in parts. Each holds the advisor briefly, and releases it in between."""
     advisor, store, settings = service.advisor, service.store, service.config
     newer = advisor.unsaved_blocks(with_open_steps=True)
     metrics = {name for block in newer for name in block.metrics}

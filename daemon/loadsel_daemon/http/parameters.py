@@ -1,4 +1,4 @@
-"""The query parameters of each endpoint. Any other is refused, so that a typing slip cannot pass."""
+"""The query parameters of each endpoint. Any other is refused, so that a typo is noticed."""
 
 from collections.abc import Collection
 

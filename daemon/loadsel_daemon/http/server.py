@@ -87,7 +87,7 @@ class Listener:
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
-    """The report of a malformed request quotes it, token and all."""
+    """Filters out aiohttp's log of a malformed request, which would quote it with its token."""
     return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 
 

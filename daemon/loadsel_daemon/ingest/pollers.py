@@ -73,7 +73,7 @@ async def _follow_prometheus(service: Service) -> None:
 
 
 class _Follower:
-    """Polls from the start of the open step onwards, while history comes in behind, newest first."""
+    """Polls from the start of the open step onwards, and meanwhile fetches history, newest first."""
 
     def __init__(self, service: Service, prometheus: Prometheus) -> None:
         self._service, self._prometheus, self._config = service, prometheus, service.config

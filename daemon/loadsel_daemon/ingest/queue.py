@@ -1,8 +1,9 @@
 """The one way into the advisor: read in order of arrival, within limits, and on disk before the answer.
 
 Reading, checking and syncing cost a millisecond or two however little there is, and every server may send
-its own request. So small ones of a format that wait together are stored as one, and in halves if any is at
-fault. Faults are found before the samples are mapped, as a counter gives its rate only once.
+its own request. So small requests of one format that wait together are stored as a group. A group with a
+fault is halved until the request at fault is alone. Faults are found before the samples are mapped, as a
+counter gives its rate only once.
 """
 
 import asyncio
@@ -27,7 +28,7 @@ _PARSED_APART = ("rows", "otlp")  # their readers keep no state, so a large body
 
 
 class Parsed(NamedTuple):
-    """Pushes that were read, but have left no mark on any series."""
+    """Pushes that were parsed, but have not yet changed the state of any series."""
 
     preview: Callable[[], Mapped]  # has the names, times and problems that `map` would give
     map: Callable[[], Mapped]  # may be called once
@@ -143,7 +144,7 @@ class IngestQueue:
                 request.outcome = error
 
     def _parsed(self, requests: list[_Request]) -> Parsed | None:
-        """None if one of several has a fault that only it should hear of."""
+        """None if one of several requests has a fault, so that the group is split and only that one fails."""
         read, pushes = requests[0].read, [request.push for request in requests]
         if len(pushes) == 1:
             return read(pushes)

@@ -31,7 +31,7 @@ class Polled(Push):
 
 
 class Sources:
-    """Holds what each format has taught about its series. The ingest queue's threads call the readers."""
+    """Holds what is known about each format's series. The ingest queue's threads call the readers."""
 
     def __init__(self, config: Config, advisor: Advisor) -> None:
         self._config, self._advisor = config, advisor

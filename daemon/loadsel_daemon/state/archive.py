@@ -1,6 +1,6 @@
 """Closed steps, as Parquet files that are named for their first step.
 
-A file speaks for the steps from its own first to the next file's. So when one is split, the later parts
+A file covers the steps from its own first to the next file's. So when one is split, the later parts
 are written first, and a crash at any point leaves every cell readable once.
 """
 

@@ -1,4 +1,4 @@
-"""The servers of each pool that has controls, so that a restart amid a change of pools strands none."""
+"""The servers of each pool that has controls, so that controls can follow them even across a restart."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""The folder remembers its retention, so that only one that the operator gives can shorten it."""
+"""The folder remembers its retention, so that only an explicit setting can shorten it."""
 
 import json
 

@@ -97,7 +97,7 @@ class StateStore:
         self._logged += batch.num_rows
 
     def probe(self) -> None:
-        """Find out whether samples can be stored, without waiting for any: an unready daemon gets none."""
+        """Test whether the disk takes writes. An unready daemon is sent no samples that would show it."""
         with self._writing("samples"):
             self.folder.probe()
 
