@@ -63,7 +63,7 @@ class PoolChanges:
 
 
 def _handed_on(controls: Controls, pool: str, heirs: Counter[str]) -> Controls:
-    """A pause or an event holds for every heir. A floor or a peak is shared as the servers were."""
+    """A pause or an event applies to each new pool. A floor or a peak is split as the servers were."""
     floors = [floor for floor in controls.floors if floor.pool != pool]
     floors += [
         floor._replace(pool=heir, servers=ceil(floor.servers * servers / heirs.total()))

@@ -12,12 +12,12 @@ from loadsel.times import MINUTE, SECOND, step_of
 
 @dataclass
 class EventHold:
-    """A quiet spell in an event, or a restart, is often the moment before its rush."""
+    """Keeps each event's largest size so far, as a lull or a restart often comes just before its rush."""
 
     most: dict[int, int] = field(default_factory=dict)  # the largest size so far, by the event's start
 
     def sizes(self, now: int, events: list[Occurrence], needed: Callable[[float], int]) -> list[Size]:
-        """One for each event. `needed` gives the servers that the pool needs now, and for at least a load."""
+        """A size for each event. `needed(load)` gives the servers for the higher of that load and demand."""
         before, self.most, sizes = self.most, {}, []
         for start, end, event in events:
             servers = max(before.get(start, 0), self.most.get(start, 0), needed(event.peak or 0))

@@ -82,7 +82,7 @@ class Sizer:
             self._forecast = _Expected(origin, peak, covered, float(spread[-1]), level, bound)
 
     def demand(self, now: int, pool: PoolState) -> float:
-        """The load to provide for. What has risen past the forecast needs the margin too."""
+        """The load to provide for. If load has passed the forecast, the margin is added to the load."""
         (origin, _, covered, _, level, _), estimate = self._forecast, pool.estimate
         latest = estimate.demand
         is_fresh = 0 <= now - origin < (lead_steps(pool.settings, self._step) + 1) * self._step

@@ -41,7 +41,7 @@ def expected_load(history: History, pool: int, steps: Ints, trusted: Ints) -> tu
 
 
 def _usual_days(history: History, slot: Ints, steps: Ints) -> Floats:
-    """Demand at these times on earlier days. A dip that was held is filled only if players soon came back."""
+    """Demand at these times on earlier days. An outage is filled in only if load was back an hour later."""
     earlier = history.clock(int(slot)).days_before(steps, DAYS)
     usual = history.demand(slot, earlier)
     if (is_held := (inferred := history.read(INFERRED, slot, earlier)) > usual).any():

@@ -49,7 +49,7 @@ class HourlyLoad:
         return self.by_name.get(name, NO_HOURS)
 
     def updated(self, history: History, slots: Mapping[str, int], first_step: int, keep: int) -> Self:
-        """With the hours that have ended, from the one that holds a step. `keep` is in hours."""
+        """A copy with ended hours read again, from the one that holds `first_step`. `keep` is in hours."""
         step, names = history.settings.step, list(slots)
         last = history.newest * step // HOUR
         # The oldest hour in memory may have lost some of its steps.
