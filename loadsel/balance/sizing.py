@@ -97,7 +97,7 @@ class Sizer:
         sizes = [Size.of(held or 0, "blind")] if pool.blind else []
         if self._paused_at is not None:
             sizes.append(Size.of(self._paused_at, "paused"))
-        else:  # a blind hold counts as a need, as the first servers to be heard again are not the whole pool
+        else:  # the wait before shrinking covers a blind hold too, as servers come back only a few at a time
             needed = highest([*sizes, self.needed(now, pool), *self._when_full(now, pool)])
             sizes += self._event_hold.sizes(now, events, partial(self._in_event, pool, needed))
             sizes += [self._stabilised(now, pool, needed), self._limit_on_shrinking(now, settings)]

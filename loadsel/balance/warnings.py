@@ -80,7 +80,7 @@ def limited_metrics(history: History, pools: list[PoolState], forecasts: Forecas
 
 
 def unreported_metrics(pool: PoolState, limited: list[Limited]) -> list[str]:
-    """Those with a limit of which no server has a current reading, though some report their load."""
+    """The metrics that have a limit but no current reading, though some servers report their load."""
     if not pool.has_servers or not pool.settings.limits or pool.reported is None:
         return []
     unseen = {metric.matrix for metric in limited if np.isnan(metric.latest[pool.slots]).all()}

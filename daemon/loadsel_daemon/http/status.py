@@ -16,7 +16,7 @@ async def _status(request: web.Request) -> web.Response:
     service, responses = request.app[SERVICE], current_responses(request)
     server, pool, find = (request.query.get(name, "")[:MAX_NAME_BYTES] for name in View._fields)
     view = View(server, pool, find.strip())
-    # To ten seconds, so that readers can share a page.
+    # Rounded to ten seconds, so that readers can share a page.
     age = round(service.clock() - service.snapshot.time, -4) if service.snapshot else 0
     condition = Condition(
         is_simulated=service.is_simulated,
