@@ -50,7 +50,8 @@ class Sizer:
         self.last: int | None = None  # the last size advised
         self._step = step
         self._paused_at: int | None = None  # the size when a pause began
-        self._had_room: int | None = None  # when the pool was last seen not to be full
+        self._planned_at: int | None = None
+        self._climbs_from: int | None = None  # while the pool is full
         self._resumed = 0  # the size held before a restart; its wait before shrinking starts again
         self._capacity: float | None = None
         self._forecast = _Expected(0, 0, 0, 0, 0, 0)
@@ -131,10 +132,16 @@ class Sizer:
         return max(needed.servers, _size_for(pool, max(self._forecast.upper, peak), "event").servers)
 
     def _when_full(self, now: int, pool: PoolState) -> list[Size]:
-        if pool.estimate.cause != Cause.FULL or self._had_room is None or self._had_room > now:
-            self._had_room = now
-        climb = min(1, (now - self._had_room) / max(pool.settings.boot, 1))
-        return [_size_for(pool, pool.count.load * FULL_GROWTH**climb, "full")] if climb else []
+        boot, before, self._planned_at = pool.settings.boot, self._planned_at or now, now
+        if pool.estimate.cause != Cause.FULL or before > now:
+            self._climbs_from = None
+            return []
+        if self._climbs_from is None:
+            # Too few seats for the expected load, as after a crash, are no sign of more players than that.
+            is_explained = pool.estimate.demand > pool.count.load
+            self._climbs_from = before + boot * is_explained
+        climb = min(1, (now - self._climbs_from) / max(boot, 1))
+        return [_size_for(pool, pool.count.load * FULL_GROWTH**climb, "full")] if climb > 0 else []
 
     def needed(self, now: int, pool: PoolState) -> Size:
         """The size that demand calls for, before any hold or bound."""

@@ -74,7 +74,7 @@ def estimate(report: Report, expected: Expectation, max_hold: int) -> Estimate:
             whole = load + min(gap, silent)
             return Estimate(Cause.SILENCE, whole, whole, doubt * min(1, 4 * report.silent))
     if is_full:
-        return Estimate(Cause.FULL, load, load)
+        return Estimate(Cause.FULL, load, float(np.fmax(load, recent + recent**0.5 / 2)))  # with its jitter
 
     drop = max(expected.settled * max(NOTABLE_DROP, DROP_ERRORS * expected.usual_error), expected.least_drop)
     if expected.settled - load > drop / (2 if expected.is_held else 1) and expected.age <= max_hold:

@@ -53,6 +53,12 @@ def test_a_server_of_unknown_capacity_does_not_hide_that_a_pool_is_full():
     assert (size.servers, size.reason.rule) == (6, "full")
 
 
+def test_a_pool_that_is_full_for_want_of_a_server_does_not_double():
+    fleet = Fleet().run(30, 1800)
+    fleet.crash(1)
+    assert max(fleet.run(20, 1805).sizes) <= NEEDED + 2
+
+
 def test_a_full_pool_that_nobody_scales_does_not_ask_for_ever_more():
     fleet, sizes = Fleet(), []
     running = dict(fleet.ready_at)

@@ -59,7 +59,7 @@ def _sized_plan(service: Service, pool: str) -> PoolPlan:
 
 def _fresh_snapshot(service: Service) -> Snapshot:
     if service.snapshot is None or service.clock() - service.snapshot.time > STALE:
-        raise web.HTTPServiceUnavailable(text="There is no recent plan; see the daemon's log.\n")
+        raise web.HTTPServiceUnavailable(text="There is no recent advice; see the daemon's log.\n")
     return service.snapshot
 
 
