@@ -49,7 +49,7 @@ def test_one_full_server_does_not_hide_an_outage_of_the_rest():
 def test_a_server_of_unknown_capacity_does_not_hide_that_a_pool_is_full():
     game = Game(capacity=None)
     game.say("capacity", a=100, b=100)
-    size = game.play(8, a=100, b=100, c=100).size
+    size = game.play(12, a=100, b=100, c=100).size
     assert (size.servers, size.reason.rule) == (6, "full")
 
 
