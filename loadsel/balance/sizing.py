@@ -115,7 +115,7 @@ class Sizer:
             "margin": self.margin.state(),
             "last": self.last,
             "held": self._wanted[0][1] if self._wanted else 0,
-            "events": list(self._event_hold.most.items()),
+            "event_holds": self._event_hold.state(),
         }
 
     @classmethod
@@ -124,7 +124,7 @@ class Sizer:
         sizer.margin = Margin.restored(state["margin"])
         sizer.last = state["last"]
         sizer._resumed = state["held"]
-        sizer._event_hold = EventHold(dict(state.get("events", ())))
+        sizer._event_hold = EventHold(state.get("event_holds", ()))
         return sizer
 
     def _in_event(self, pool: PoolState, needed: Size, peak: float) -> int:

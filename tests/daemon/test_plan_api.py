@@ -25,6 +25,14 @@ async def get(rig, path):
     return await response.json()
 
 
+async def size_after(rig, players):
+    """One step later."""
+    rig.now += HOUR // 2
+    await rig.push([row(rig.now - 10_000, pool="eu", players=players)])
+    await rig.cycle_at(rig.now)
+    return rig.service.snapshot.plan_of["eu"].desired
+
+
 async def test_the_plan_is_ready_after_a_backfill_with_its_coverage(rig):
     plan = (await get(rig, "/v1/plan?pool=eu&ahead=2d"))["pools"]["eu"]
     assert len(plan["hours"]) == 48
@@ -107,3 +115,29 @@ async def test_one_floor_is_removed_and_the_others_stay(rig):
     assert (await (await rig.client.delete(FLOORS, json=listed[0])).json())["floors"] == listed[1:]
     assert (await rig.client.delete(FLOORS, json=listed[0])).status == 404
     assert (await get(rig, "/v1/plan"))["pools"]["eu"]["floors"] == listed[1:]
+
+
+@pytest.mark.parametrize(
+    ("typo", "meant"), [({"peak": 200_000}, {"peak": 2000}), ({"factor": 150}, {"factor": 1.5})]
+)
+@pytest.mark.parametrize("restarts", [False, True])
+async def test_a_corrected_typo_lets_its_servers_go(rig, typo, meant, restarts):
+    patch = {"kind": "patch", "start": format_time(MONDAY), "lasts": "8h"}
+    season = {"kind": "season", "start": format_time(MONDAY - HOUR), "lasts": "2d"}
+    for figure, sizes in ((typo, range(500, 5000)), (meant, range(8, 50))):
+        if restarts:
+            await rig.start(**SETTINGS, events=[season, patch | figure])
+        for event in () if restarts else (season, patch | figure):
+            await rig.client.put(EVENTS, json=event)
+        assert await size_after(rig, 500) in sizes
+
+
+async def test_an_event_that_is_made_longer_keeps_its_size(rig):
+    restart = {"kind": "restart", "start": format_time(MONDAY), "lasts": "5h", "factor": 1}
+    await rig.client.put(EVENTS, json=restart)
+    held = await size_after(rig, 3000)
+    for _ in range(7):
+        await size_after(rig, 500)
+    await rig.start(**SETTINGS)
+    await rig.client.put(EVENTS, json=restart | {"lasts": "8h"})
+    assert await size_after(rig, 500) >= held >= 30
