@@ -186,9 +186,15 @@ def _plan_pool(
     def during(start: int, end: int) -> Mask:
         return (times > start) & (times - HOUR < end)
 
-    for start, end, _ in events:
-        hours, held = during(start, end), (advised.desired or 0) * (start <= now)
-        needed[hours] = np.maximum(np.fmax.accumulate(needed[hours]), held)
+    unheld = needed.copy()
+    # A floor has an end of its own, so the event does not keep its servers.
+    present = advised.size.servers if advised.size and advised.size.reason.rule != "floor" else 0
+    for start, end, event in events:
+        hours = during(start, end)
+        before = present if start <= now else np.nansum(unheld[during(start - 1, start)])
+        stated = _servers_for(np.array([event.peak or np.nan]), settings, capacity)
+        held = np.maximum(np.fmax.accumulate(np.fmax(unheld[hours], stated)), before)
+        needed[hours] = np.fmax(needed[hours], held)
     for _, least, start, end in floors if settings.is_sized else ():
         needed[during(start, end)] = np.fmax(needed[during(start, end)], least)
     servers = np.clip(needed, settings.min_servers, settings.max_servers or np.inf)

@@ -114,6 +114,41 @@ def test_an_event_says_what_it_expects_and_holds_the_size(expected):
     assert pool.servers[53] == usual.servers[53]
 
 
+@pytest.mark.parametrize("slip", [{"factor": 0}, {"factor": 0.15}, {"peak": 20}])
+def test_an_event_that_expects_too_little_takes_no_seats_away(slip):
+    """It begins as load rises."""
+    rows = trace(3 + 11.75 / 24, 15 * MINUTE)
+    usual, planned = (
+        advisor_after(rows, step="15m", capacity=10, events=e) for e in ([], [event(3, 12, **slip)])
+    )
+    assert (planned.capacity_plan().pools[0].servers >= usual.capacity_plan().pools[0].servers).all()
+    now = MONDAY + 3 * DAY + 11 * HOUR + 46 * MINUTE
+    assert planned.cycle(now).pool_forecast.upper[0, 1] > load_at(now + 29 * MINUTE)
+
+
+def test_the_plan_holds_an_event_at_the_size_that_it_begins_with():
+    """Earlier ones kept some players away."""
+
+    def load(times):
+        return load_at(times) * 0.7 ** (surging([2, 9])(times) > load_at(times))
+
+    [pool] = advisor_after(trace(16, load=load), events=[event(2, 12, repeat="weekly")]).capacity_plan().pools
+    assert pool.median[12] < pool.median[11]
+    assert pool.servers[12:16].min() >= pool.servers[11]
+
+
+def test_the_plan_provides_for_the_peak_of_a_daily_habit():
+    [pool] = advisor_after(trace(3), events=[event(-30, 12, peak=5000, repeat="daily")]).capacity_plan().pools
+    assert pool.servers[12:16].tolist() == [50] * 4
+
+
+def test_an_event_does_not_prolong_a_floor_in_the_plan():
+    advisor, now = advisor_after(trace(3), events=[event(2, 23, lasts="1d")]), MONDAY + 3 * DAY
+    advisor.controls = Controls(floors=(Floor("eu", 500, now, now + HOUR),))
+    servers = advisor.capacity_plan().pools[0].servers
+    assert servers[1:].max() < servers[0] == 500
+
+
 def test_a_precedent_outlives_the_retention_and_teaches_no_ordinary_day():
     events = [event(day, 12) for day in (9, 37, 65)]
     advisor = advisor_after(trace(65.5, load=surging([9, 37])), events=events, retention="7d", horizon="1h")

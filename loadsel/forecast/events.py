@@ -118,6 +118,8 @@ class PoolEvents:
         rush = UNPRECEDENTED_RISE * usual * ~(is_stated | is_learned | is_over)
         # The rush may yet come, however quiet the event has been so far.
         highest = np.fmax(median, known_or(stated, np.where(is_over, median, learned)))
+        # What is stated may be a slip, so it never lowers the bound.
+        highest = np.where(is_stated, np.fmax(highest, modelled), highest)
         return median, highest + spread + rush + DOUBT * np.abs(highest - modelled)
 
     def _stated(self, occurrence: Occurrence, usual: Floats) -> Floats:

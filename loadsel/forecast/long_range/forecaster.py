@@ -108,6 +108,8 @@ class HourlyForecaster:
         today = past.surprise(so_far * past.ordinary(past.origins, by_weekday=True)) if has_begun else 1
         lower, median, upper = ordinary
         highest = factor * np.maximum(today, 1)
+        if occurrence.event.factor is not None or occurrence.event.peak:
+            highest = np.maximum(highest, 1)  # what is stated may be a slip, so it never lowers the bound
         doubt = DOUBT * np.abs(highest - 1) + UNPRECEDENTED_RISE * np.isnan(effect[:-1])
         least = np.minimum(factor * today, 1)  # it may draw nobody
         return np.array([lower * least, median * factor * today, upper * highest + doubt * median])
