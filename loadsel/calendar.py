@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from loadsel.arrays import Ints, Mask
+from loadsel.clock import Clock
 from loadsel.recurrence import repeats
 from loadsel.settings import Event, Settings
 from loadsel.times import DAY, SECOND, WEEK, YEAR, format_time, time_of
@@ -49,7 +50,8 @@ def occurrences(event: Event, timezone: str, since: int, until: int) -> Iterator
 class Timetable:
     """One pool's occurrences, in order of their starts."""
 
-    def __init__(self, found: list[Occurrence]) -> None:
+    def __init__(self, found: list[Occurrence], timezone: str) -> None:
+        self._timezone = timezone
         self._all = sorted(found, key=lambda each: each[:2])
         self._starts, self._ends = np.array([each[:2] for each in self._all], np.int64).reshape(-1, 2).T
         self._reach = np.maximum.accumulate(np.append(np.iinfo(np.int64).min, self._ends))
@@ -59,7 +61,7 @@ class Timetable:
 
     @cached_property
     def brief(self) -> "Timetable":
-        return Timetable([each for each in self._all if each.end - each.start <= MAX_BRIEF])
+        return Timetable([each for each in self._all if each.end - each.start <= MAX_BRIEF], self._timezone)
 
     def between(self, since: int, until: int) -> list[Occurrence]:
         return [self._all[at] for at in np.flatnonzero((self._starts < until) & (self._ends > since))]
@@ -72,8 +74,9 @@ class Timetable:
     def is_unusual(self, steps: Ints, step: int) -> Mask:
         """Which steps an event sets apart from the ordinary week."""
         unusual = np.array(self._overlaps(steps * step, step))
-        earlier = (steps * step)[unusual] - DAY * np.arange(1, HABIT_DAYS + 1)[:, None]
-        unusual[unusual] = ~self._overlaps(earlier, step).all(axis=0)
+        days = np.arange(1, HABIT_DAYS + 1)[:, None]
+        earlier = Clock(step, self._timezone).days_before(steps[unusual], days)
+        unusual[unusual] = ~self._overlaps(earlier * step, step).all(axis=0)
         return unusual
 
     def _overlaps(self, ends: Ints, length: int) -> Mask:
@@ -95,6 +98,7 @@ class Calendar:
         if made is None or abs(now - made[0]) > WEEK:
             events = (event for event in self.events if event.pool in (None, own))
             span = now - YEAR - WEEK, now + YEAR + WEEK
-            made = now, Timetable([each for event in events for each in occurrences(event, timezone, *span)])
+            found = [each for event in events for each in occurrences(event, timezone, *span)]
+            made = now, Timetable(found, timezone)
             self._timetables[own, timezone] = made
         return made[1]

@@ -104,3 +104,9 @@ def test_what_happens_every_day_becomes_the_ordinary_day():
     timetable = Calendar(settings(events=[nightly])).timetable("eu", MARCH)
     hours = MARCH // HOUR + np.array([4, 5, 6, 5 + 20 * 24, 5 + 21 * 24])
     assert timetable.is_unusual(hours, HOUR).tolist() == [False, True, False, True, False]
+
+
+def test_a_habit_outlasts_a_clock_change():
+    nightly = {"kind": "raid", "start": "2026-01-01T20:00:00", "repeat": "daily"}
+    timetable = Calendar(settings(events=[nightly], timezone="Europe/Berlin")).timetable("eu", MARCH)
+    assert not timetable.is_unusual(MARCH // HOUR + np.arange(60 * 24), HOUR).any()

@@ -142,6 +142,12 @@ def test_the_plan_provides_for_the_peak_of_a_daily_habit():
     assert pool.servers[12:16].tolist() == [50] * 4
 
 
+def test_a_season_is_planned_beyond_the_day_that_it_becomes_a_habit():
+    season, load = event(14, 12, factor=2, repeat="FREQ=DAILY;COUNT=40"), surging(range(14, 54))
+    [pool] = advisor_after(trace(28, load=load), events=[season]).capacity_plan("14d").pools
+    np.testing.assert_allclose(pool.median[13::24], load(pool.times[13::24]), rtol=0.15)
+
+
 def test_an_event_does_not_prolong_a_floor_in_the_plan():
     advisor, now = advisor_after(trace(3), events=[event(2, 23, lasts="1d")]), MONDAY + 3 * DAY
     advisor.controls = Controls(floors=(Floor("eu", 500, now, now + HOUR),))

@@ -14,7 +14,7 @@ from loadsel.forecast.long_range.model import quantiles
 from loadsel.forecast.precedents import DOUBT, UNPRECEDENTED_RISE, Past, Span
 from loadsel.settings import Settings
 from loadsel.telemetry.hourly import MEAN, PEAK, HourlyLoad, Hours
-from loadsel.times import HOUR
+from loadsel.times import HOUR, step_of
 
 PEAK_DAYS, MAX_PEAK_RATIO = 14, 3
 
@@ -81,8 +81,11 @@ class HourlyForecaster:
         pool, is_total = series[0].pool, np.array([each.is_total for each in series])
         past = Past.hourly(self.totals[pool], self._clock(pool).timezone, timetable, np.array([origin]))
         changed, goes_on = np.full_like(ordinary, np.nan), np.zeros(len(targets), bool)
+        # What has yet to become a habit is not in the ordinary forecast, however far ahead it lies.
+        lately = past.clock.days_before(targets, step_of(targets - origin, 24))
+        is_unusual = timetable.is_unusual(targets, HOUR) | timetable.is_unusual(lately, HOUR)
         for occurrence in timetable.between((targets.min() - 1) * HOUR, targets.max() * HOUR):
-            at = Span.of(occurrence, HOUR).holds(targets) & timetable.is_unusual(targets, HOUR)
+            at = Span.of(occurrence, HOUR).holds(targets) & is_unusual
             if at.any():
                 expected = self._in_event(pool, occurrence, past, targets[at], ordinary[..., at])
                 if peak := occurrence.event.peak:  # it stands even for a pool that has no past
