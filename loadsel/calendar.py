@@ -40,10 +40,11 @@ def occurrences(event: Event, timezone: str, since: int, until: int) -> Iterator
     def zoned(time: datetime) -> datetime:
         return time.astimezone(zone) if time.tzinfo else time.replace(tzinfo=zone)
 
-    skipped = {time_of(zoned(time)) for time in event.skip}
+    skipped = {zoned(time).date() for time in event.skip}  # nothing repeats twice in a day
     starts = repeats(event.repeat, zoned(event.start)) if event.repeat else [zoned(event.start)]
-    for start in takewhile(lambda start: start < until, map(time_of, starts)):
-        if (end := start + max(event.lasts, SECOND)) > since and start not in skipped:
+    kept = (start for start in starts if start.date() not in skipped)
+    for start in takewhile(lambda start: start < until, map(time_of, kept)):
+        if (end := start + max(event.lasts, SECOND)) > since:
             yield Occurrence(start, end, event)
 
 

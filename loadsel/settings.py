@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
+from itertools import islice, pairwise
 from typing import Annotated, Any, Literal, Self, get_origin
 from zoneinfo import ZoneInfo
 
@@ -222,7 +223,7 @@ class Event(Section):
     factor: float | None = Field(None, ge=0, le=1000)  # on ordinary load
     peak: float | None = Field(None, gt=0, le=1e15)  # of a pool's load
     repeat: str | None = None
-    skip: tuple[datetime, ...] = ()  # the starts of repeats that do not happen
+    skip: tuple[datetime, ...] = ()  # the starts or the dates of repeats that do not happen
     timezone: TimeZone | None = None  # each pool's own, if not given
 
     @model_validator(mode="after")
@@ -233,14 +234,27 @@ class Event(Section):
             raise ValueError("lasts: give a year at most")
         if self.factor is not None and self.peak is not None:
             raise ValueError("factor: give either this or peak")
+        return self
+
+    @model_validator(mode="after")
+    def _check_repeat(self) -> Self:
+        if self.repeat is None:
+            return self
         try:
-            if self.repeat is not None:
-                next(repeats(self.repeat, self.start.replace(tzinfo=self.start.tzinfo or UTC)))
-        except (ValueError, TypeError, IndexError, OverflowError, StopIteration):
+            starts = list(
+                islice(repeats(self.repeat, self.start.replace(tzinfo=self.start.tzinfo or UTC)), 8)
+            )
+        except (ValueError, TypeError, IndexError, OverflowError):
+            starts = []
+        if not starts:
             raise ValueError(
                 f"repeat: {self.repeat!r:.80} names no day; give daily, weekly, monthly, yearly, "
                 "or an iCalendar rule such as FREQ=MONTHLY;BYDAY=1TU"
-            ) from None
+            )
+        # Repeats that overlap would keep the pool from ever shrinking.
+        gap = min((parse_duration(later - earlier) for earlier, later in pairwise(starts)), default=YEAR)
+        if self.lasts > gap:
+            raise ValueError(f"lasts: give the length of one repeat, which is {format_duration(gap)} at most")
         return self
 
 

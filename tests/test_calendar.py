@@ -75,9 +75,30 @@ def test_an_exported_calendar_keeps_its_zone_and_its_exceptions(tmp_path):
     ]
 
 
+def test_a_description_may_be_html():
+    as_html = EXPORT.replace(b"\\nPool: eu\\nfactor: 1.5", b"<br><b>Pool:</b>&nbsp;eu<p>factor: 1.5</p>")
+    assert as_html != EXPORT
+    assert read_calendar(as_html) == read_calendar(EXPORT)
+
+
+def test_an_entry_ends_on_time_across_a_clock_change():
+    night = b"DTSTART;TZID=Europe/Berlin:20261024T200000\nDTEND;TZID=Europe/Berlin:20261025T040000"
+    assert read_calendar(EXPORT.replace(b"DTSTART;VALUE=DATE:20260420", night))[-1].lasts == 9 * HOUR
+
+
+def test_a_date_is_enough_to_skip_a_repeat():
+    event = {"kind": "reset", "start": "2026-03-04T11:00:00", "repeat": "FREQ=WEEKLY;COUNT=3"}
+    assert starts([event | {"skip": ["2026-03-11"]}]) == ["03-04T11:00", "03-18T11:00"]
+
+
 @pytest.mark.parametrize(
     "content",
-    [b"", b"players,3", EXPORT[:200], EXPORT.replace(b"1.5", b"lots"), EXPORT.replace(b"0310T2", b"x")],
+    [
+        *(b"", b"players,3", EXPORT[:200], EXPORT.replace(b"1.5", b"lots"), EXPORT.replace(b"0310T2", b"x")),
+        EXPORT.replace(b"Berlin", b"Berln"),
+        EXPORT.replace(b"Bring snacks", b"pool: us"),
+        EXPORT.replace(b"Pool: eu", b"Pool:"),
+    ],
 )
 def test_a_bad_calendar_is_refused(content):
     with pytest.raises(InputError):
@@ -89,6 +110,7 @@ def test_a_bad_calendar_is_refused(content):
     [
         *({"repeat": rule} for rule in ("often", "FREQ=SECONDLY", "FREQ=DAILY;INTERVAL=0", "COUNT=2", "")),
         {"repeat": "FREQ=DAILY;UNTIL=20200101"},
+        {"lasts": "30d", "repeat": "daily"},
         {"factor": 2, "peak": 100},
         {"timezone": "Mars"},
         {"start": "0001-01-01T00:00:00"},

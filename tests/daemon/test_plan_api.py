@@ -96,6 +96,21 @@ async def test_a_calendar_file_adds_its_events(rig):
     assert (await (await rig.client.delete(EVENTS, json=events[0])).json())["events"] == events[1:]
 
 
+async def test_a_change_to_the_first_of_a_series_does_not_replace_the_series(rig):
+    export = EXPORT.replace(b"20260324T200000", b"20260310T200000").replace(
+        b"DTSTART:20260325T100000Z", b"DTSTART:20260310T190000Z\nDESCRIPTION:pool: eu"
+    )
+    for _ in range(2):
+        response = await rig.client.put(EVENTS, data=export, headers={"Content-Type": "text/calendar"})
+        assert ["repeat" in event for event in (await response.json())["events"]] == [True, False, False]
+
+
+async def test_an_event_in_the_wrong_year_is_refused(rig):
+    response = await rig.client.put(EVENTS, json={"kind": "patch", "start": "2016-03-01T18:00:00Z"})
+    assert response.status == 400
+    assert "check its year" in await response.text()
+
+
 async def test_a_pool_that_has_sent_nothing_is_sized_for_its_launch(rig):
     launch = {"kind": "launch", "start": format_time(MONDAY), "pool": "new", "peak": 950}
     await rig.start(**SETTINGS, pools={"new": {}}, events=[launch])

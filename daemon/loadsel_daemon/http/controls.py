@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from datetime import datetime
 from itertools import filterfalse
+from operator import attrgetter
 from typing import TypeVar
 
 from aiohttp import web
@@ -160,12 +161,18 @@ async def _add_events(request: web.Request) -> web.Response:
         given = [await _fields(request, Event)]
     for pool in {event.pool for event in given if event.pool}:
         await _check_pool(service, pool)
-    now = service.clock()
+    now, identity = service.clock(), attrgetter("kind", "pool", "start")
+    replaced = set(map(identity, given))
+
+    def matters(event: Event) -> bool:
+        """Past events stay for as long as the hourly totals show what they did."""
+        return any(occurrences(event, "UTC", now - YEAR, now + 100 * YEAR))
 
     def add(old: Controls) -> Controls:
-        events = {(event.kind, event.pool, event.start): event for event in (*old.events, *given)}.values()
-        # Past events stay for as long as the hourly totals show what they did.
-        kept = [event for event in events if any(occurrences(event, "UTC", now - YEAR, now + 100 * YEAR))]
+        if given and not any(map(matters, given)):
+            raise InputError("start: that is over a year ago, or a century ahead; check its year")
+        others = (event for event in old.events if identity(event) not in replaced)
+        kept = list(filter(matters, (*others, *dict.fromkeys(given))))
         if len(kept) > MAX_EVENTS:
             raise InputError(f"kind: the limit is {MAX_EVENTS:,} events; delete some, or let one repeat")
         return replace(old, events=tuple(kept))
