@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from loadsel.balance.plan import Size
 from loadsel.calendar import Occurrence
-from loadsel.settings import PoolSettings
+from loadsel.settings import PoolSettings, servers_of
 from loadsel.times import MINUTE, SECOND, step_of
 
 
@@ -56,5 +56,9 @@ def launch_sizes(now: int, settings: PoolSettings, events: list[Occurrence]) -> 
     """For a pool that has sent no load yet, what the events that state its peak call for."""
     if not (capacity := settings.capacity) or not settings.is_sized:
         return []
-    stated = [each for each in events if each.event.peak]
-    return EventHold().sizes(now, stated, lambda peak: math.ceil(peak / capacity))
+
+    def needed(peak: float) -> int:
+        servers = math.ceil(peak / capacity)
+        return servers + servers_of(settings.spare, servers)
+
+    return EventHold().sizes(now, [each for each in events if each.event.peak], needed)

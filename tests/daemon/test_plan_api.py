@@ -156,3 +156,12 @@ async def test_an_event_that_is_made_longer_keeps_its_size(rig):
     await rig.start(**SETTINGS)
     await rig.client.put(EVENTS, json=restart | {"lasts": "8h"})
     assert await size_after(rig, 500) >= held >= 30
+
+
+async def test_a_launch_has_its_spare_servers_and_its_name_stays_text(rig):
+    launch = {"kind": '<img src=x> {0} "a"', "start": format_time(MONDAY), "pool": "new", "peak": 950}
+    await rig.start(**SETTINGS, pools={"new": {"spare": "20%"}}, events=[launch])
+    assert (await get(rig, "/v1/actions"))["pools"]["new"]["desired"] == 12
+    assert r'kind="<img src=x> {0} \"a\""' in await rig.page()
+    page = await (await rig.client.get("/")).text()
+    assert "&lt;img src=x&gt; {0}" in page and "<img src=x>" not in page
