@@ -16,11 +16,19 @@ class NoAdviceError(Exception):
     """loadsel is away or stuck, or has no size for the pool."""
 
 
+class Leaver(NamedTuple):
+    """A server that is to stop, with its latest reading."""
+
+    load: float
+    time: float
+    is_closed: bool  # it reports that it is draining, so it cannot be put back in service
+
+
 class Advice(NamedTuple):
     time: float  # of the plan, by loadsel's clock
     size: int
     may_shrink: bool
-    drains: dict[str, int]  # the players left on each; loadsel names no server that is silent
+    drains: dict[str, Leaver]  # loadsel names no server that is silent
 
 
 def fetch_advice(url: str, token: str | None, pool: str) -> Advice:
@@ -45,5 +53,9 @@ def _read(plans: Any, pool: str, answered: datetime) -> Advice:
         time=planned.timestamp(),
         size=int(plan["desired"]),
         may_shrink=NO_GROUND_TO_SHRINK.isdisjoint(note["code"] for note in plan["notes"]),
-        drains={each["server"]: each["amount"] for each in plan["actions"] if each["kind"] == "drain"},
+        drains={each["server"]: _read_leaver(each) for each in plan["leaving"]},
     )
+
+
+def _read_leaver(leaver: Any) -> Leaver:
+    return Leaver(leaver["load"], datetime.fromisoformat(leaver["time"]).timestamp(), leaver["is_draining"])

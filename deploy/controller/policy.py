@@ -42,31 +42,50 @@ class Policy:
 
     def decide(self, workload: Workload, advice: Advice | None) -> Changes:
         """With no ground to shrink on, every pod stays and takes logins."""
-        pods, size = workload.pods, advice.size if advice else 0
+        pods = workload.pods
         if advice is None or not advice.may_shrink:
             self._empty_since = {}
-            return Changes(max(workload.replicas, size), _wrong_marks(pods, set(), set()))
+            wanted = _wanted(pods, advice) if advice else 0
+            return Changes(max(workload.replicas, wanted), _wrong_marks(pods, set(), set()))
 
         stopped = [name for name, pod in sorted(pods.items()) if not pod.is_running]
         removable = list(dict.fromkeys(stopped + self._long_empty(pods, advice)))
-        leaving = set(removable[: max(len(pods) - size, 0)])
+        wanted, closed = _wanted(pods, advice), _closed(pods, advice)
+        surplus = max(len(pods) - len(closed) - advice.size, 0)
+        leaving = set([name for name in removable if name not in closed][:surplus])
+        if leaving.issuperset(stopped):  # or Kubernetes would take a replacement that has yet to start
+            leaving |= closed.intersection(removable)
         marks = _wrong_marks(pods, set(advice.drains), leaving)
         obstacle = _obstacle(workload, set(removable)) if leaving else _misnamed(pods, advice)
         # Kubernetes watches pods and counts apart, so marks get a round of their own to reach it first.
         if marks or obstacle or workload.is_rolling_out:
-            return Changes(max(workload.replicas, size), marks, obstacle)
-        return Changes(max(min(workload.replicas, len(pods) - len(leaving)), size), marks)
+            return Changes(max(workload.replicas, wanted), marks, obstacle)
+        # A closed pod can be replaced only after the count has fallen to remove it.
+        least = wanted - len(leaving & closed)
+        return Changes(max(min(workload.replicas, len(pods) - len(leaving)), least), marks)
 
     def _long_empty(self, pods: dict[str, Pod], advice: Advice) -> list[str]:
-        """Readings lag, and logins may be on their way, so one reading of zero proves little."""
+        """Logins may be on their way, so it takes a reading of zero that was made after the wait."""
         is_unbroken = 0 <= advice.time - self._last_plan <= FRESH_SECONDS
         earlier, self._last_plan = self._empty_since if is_unbroken else {}, advice.time
         self._empty_since = {
             name: earlier.get(name, advice.time)
-            for name, pod in sorted(pods.items())
-            if pod.marks.draining and advice.drains.get(name) == 0
+            for name, leaver in sorted(advice.drains.items())
+            if name in pods and pods[name].marks.draining and leaver.load == 0
         }
-        return [name for name, since in self._empty_since.items() if advice.time - since >= self._empty_for]
+        since = self._empty_since
+        return [name for name in since if advice.drains[name].time - since[name] >= self._empty_for]
+
+
+def _closed(pods: dict[str, Pod], advice: Advice) -> set[str]:
+    """The running pods that say that they are draining. The advised size leaves them out."""
+    closed = {name for name, leaver in advice.drains.items() if leaver.is_closed}
+    return {name for name in closed & pods.keys() if pods[name].is_running}
+
+
+def _wanted(pods: dict[str, Pod], advice: Advice) -> int:
+    """Empty closed pods add nothing, or a Deployment whose new pods start closed would grow without end."""
+    return advice.size + sum(advice.drains[name].load > 0 for name in _closed(pods, advice))
 
 
 def _wrong_marks(pods: dict[str, Pod], draining: set[str], leaving: set[str]) -> dict[str, Marks]:

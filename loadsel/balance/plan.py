@@ -64,6 +64,18 @@ class Breach(NamedTuple):
         return dict(zip(("server", "metric", "limit", "seconds", "zone"), values, strict=True))
 
 
+class Leaver(NamedTuple):
+    """A server that is to stop once it is empty, with its latest reading."""
+
+    server: str
+    is_draining: bool  # by its own report; otherwise it has a drain action
+    load: float
+    time: int
+
+    def to_dict(self) -> dict[str, Any]:
+        return self._asdict() | {"time": format_time(self.time)}
+
+
 class Note(NamedTuple):
     """Why a plan does less than one might expect."""
 
@@ -90,6 +102,7 @@ class PoolPlan:
     admission: Floats | None = None  # each one's share of new logins
     packed: bool = False  # whether those shares fill the fullest servers first
     actions: list[Action] = field(default_factory=list)
+    leaving: list[Leaver] = field(default_factory=list)  # none that is silent
     warnings: list[Breach] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
 
@@ -103,6 +116,7 @@ class PoolPlan:
             "admission": self.weights,
             "packed": self.packed,
             "actions": [action.to_dict() for action in self.actions],
+            "leaving": [leaver.to_dict() for leaver in self.leaving],
             "warnings": [warning.to_dict() for warning in self.warnings],
             "notes": [note._asdict() for note in self.notes],
         }

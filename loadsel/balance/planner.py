@@ -15,7 +15,7 @@ from loadsel.balance.event_hold import launch_sizes
 from loadsel.balance.learned_capacity import LearnedCapacity
 from loadsel.balance.moves import move_reason, plan_moves
 from loadsel.balance.packing import Packing
-from loadsel.balance.plan import Breach, Controls, Note, PoolPlan, Size
+from loadsel.balance.plan import Breach, Controls, Leaver, Note, PoolPlan, Size
 from loadsel.balance.pool_state import BOOTING, DRAINING, PoolState, PoolStates
 from loadsel.balance.reasons import Reason
 from loadsel.balance.sizing import Sizer, lead_steps
@@ -30,6 +30,7 @@ from loadsel.calendar import Calendar, Occurrence
 from loadsel.forecast.stream import Forecast, Forecasts, by_slot, growth
 from loadsel.telemetry.demand import Cause
 from loadsel.telemetry.history import History
+from loadsel.telemetry.metric_names import LOAD
 from loadsel.times import HOUR, format_duration
 from loadsel.wording import counted, format_number
 
@@ -226,6 +227,8 @@ class Planner:
             return plan
         may_act = not plan.blind and not plan.paused
         to_drain = self._drain(now, pool, plan) if may_act else np.zeros(len(names), bool)
+        leaving = to_drain | (pool.state == DRAINING)
+        plan.leaving.extend(self._leavers(pool, names, leaving))
         slot, growth = self._history.index.pools[pool.name], prospects.growth[pool.slots]
         if pool.settings.packs:  # a packed server's own trend only reflects the logins that it was sent
             rise, growth = prospects.pool_growth[slot] / self._admission.window, np.zeros_like(growth)
@@ -235,7 +238,6 @@ class Planner:
         if plan.admission is not None and not plan.admission.any():
             plan.notes.append(Note("no_room", "No server can take logins."))
         if may_act and pool.settings.moves:
-            leaving = to_drain | (pool.state == DRAINING)
             to_empty = worth_emptying(pool, leaving, pool.estimate.demand + prospects.pool_rise[slot])
             self._move(now, pool, plan, pool.load + np.maximum(growth, 0), leaving, to_empty)
         return plan
@@ -253,6 +255,11 @@ class Planner:
                 self.action_log.issue(now, pool, "drain", round(pool.load[i]), reason, server=names[i])
             )
         return drain
+
+    def _leavers(self, pool: PoolState, names: list[str], leaving: Mask) -> Iterator[Leaver]:
+        read_at = self._history.latest.time[LOAD][pool.slots]
+        for i in np.flatnonzero(leaving & ~pool.silent).tolist():
+            yield Leaver(names[i], bool(pool.state[i] == DRAINING), float(pool.load[i]), int(read_at[i]))
 
     def _move(
         self, now: int, pool: PoolState, plan: PoolPlan, expected: Floats, leaving: Mask, to_empty: Mask

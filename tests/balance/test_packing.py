@@ -13,6 +13,15 @@ def test_logins_go_to_the_fullest_server_with_room():
     assert not plan.warnings, "it was meant to fill"
 
 
+def test_a_drained_server_is_still_listed_as_leaving_once_it_says_that_it_drains():
+    game = Game(drains=True)
+    assert game.play(40, a=60, b=3).leaving == [("b", False, 3, game.now)]
+    game.say("state", b="draining")
+    assert game.play(a=60, b=0).leaving == [("b", True, 0, read_at := game.now)]
+    assert game.play(a=60).leaving == [("b", True, 0, read_at)]
+    assert not game.play(5, a=60).leaving
+
+
 def test_a_pool_that_may_not_drain_keeps_even_weights():
     shares = weights(Game().play(3, busy=80, thin=20))
     assert 0 < shares["busy"] < shares["thin"]

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from deploy.controller.advice import FRESH_SECONDS, Advice, NoAdviceError, fetch_advice
+from deploy.controller.advice import FRESH_SECONDS, Advice, Leaver, NoAdviceError, fetch_advice
 from deploy.controller.policy import Marks, Pod, Policy, Workload
 from loadsel.times import SECOND, format_time
 from tests.deploy.parts import TOKEN
@@ -14,6 +14,7 @@ from tests.sources.senders import dead_address, http_server
 from tests.support import eventually
 
 EMPTY_FOR, ROUND = 30, 15
+OPEN = Leaver(0, 0, is_closed=False)
 READY, UNREADY, PENDING = Pod(True, True), Pod(True, False), Pod(False, False)
 
 
@@ -24,11 +25,11 @@ class Cluster:
         self.pods, self.is_rolling_out = pods, False
         self.policy, self.now = Policy(EMPTY_FOR), 0
 
-    def play(self, advice, rounds=1):
+    def play(self, advice, rounds=1, read_at=None):
         for _ in range(rounds):
             self.now += ROUND
             workload = Workload(len(self.pods), self.is_rolling_out, self.pods)
-            self.changes = self.policy.decide(workload, advice and advice._replace(time=self.now))
+            self.changes = self.policy.decide(workload, advice and dated(advice, self.now, read_at))
             self.scale(self.changes.replicas)
             for name, marks in self.changes.marks.items():
                 self.pods[name] = self.pods[name]._replace(marks=marks)
@@ -48,8 +49,14 @@ class Cluster:
         return {name: pod.marks for name, pod in self.pods.items() if any(pod.marks)}
 
 
-def advised(size, may_shrink=True, **drains):
-    return Advice(0, size, may_shrink, drains)
+def advised(size, may_shrink=True, closed="", **drains):
+    leavers = {name: Leaver(load, 0, name in closed) for name, load in drains.items()}
+    return Advice(0, size, may_shrink, leavers)
+
+
+def dated(advice, now, read_at=None):
+    drains = {name: leaver._replace(time=read_at or now) for name, leaver in advice.drains.items()}
+    return advice._replace(time=now, drains=drains)
 
 
 @pytest.fixture
@@ -69,6 +76,28 @@ def test_the_wait_begins_again_after_a_login_silence_or_lost_advice(cluster, ups
     assert not cluster.play(upset).pods["a"].marks.leaving
     assert len(cluster.play(advised(2, a=0), rounds=3).pods) == 3
     assert len(cluster.play(advised(2, a=0), rounds=2).pods) == 2
+
+
+def test_one_reading_of_zero_that_is_never_renewed_removes_nothing(cluster):
+    assert len(cluster.play(advised(2, a=0), rounds=20, read_at=ROUND).pods) == 3
+    assert [*cluster.play(advised(2, a=0), rounds=2).pods] == ["b", "c"]
+
+
+def test_a_pod_that_reports_draining_goes_once_it_is_empty(cluster):
+    assert cluster.play(advised(2, closed="a", a=4), rounds=10).marks == {"a": Marks(draining=True)}
+    assert [*cluster.play(advised(2, closed="a", a=0), rounds=10).pods] == ["b", "c"]
+
+
+def test_a_needed_pod_that_reports_draining_waits_for_its_replacement(cluster):
+    [new] = cluster.play(advised(3, closed="a", a=4), rounds=10).pods.keys() - {*"abc"}
+    assert [*cluster.play(advised(3, closed="a", a=0), rounds=10).pods] == ["a", "b", "c", new]
+    cluster.pods[new] = READY
+    assert [*cluster.play(advised(3, closed="a", a=0), rounds=10).pods] == ["b", "c", new]
+
+
+def test_empty_pods_that_report_draining_are_replaced_without_growth(cluster):
+    cluster.play(advised(3, closed="abc", a=0, b=0, c=0), rounds=10)
+    assert list(cluster.pods.values()) == [PENDING] * 3
 
 
 @pytest.mark.parametrize("jump", [-ROUND, 10 * FRESH_SECONDS, -10 * FRESH_SECONDS])
@@ -111,7 +140,7 @@ def test_servers_that_are_not_named_as_their_pods_are_pointed_out(cluster):
 
 def test_a_count_that_kubernetes_has_yet_to_reach_is_not_lowered_twice(cluster):
     cluster.play(advised(1, a=0, b=3), rounds=4)
-    advice = advised(1, a=0, b=3)._replace(time=cluster.now)
+    advice = dated(advised(1, a=0, b=3), cluster.now)
     decided = [cluster.policy.decide(Workload(count, False, cluster.pods), advice) for count in (3, 2)]
     assert [changes.replicas for changes in decided] == [2, 2]
 
@@ -122,7 +151,7 @@ any_advice = st.builds(
     time=st.just(0),
     size=st.integers(0, 6),
     may_shrink=st.sampled_from([True, True, False]),
-    drains=st.dictionaries(names, st.sampled_from([0, 0, 1])),
+    drains=st.dictionaries(names, st.builds(Leaver, st.sampled_from([0, 0, 1]), st.just(0), st.booleans())),
 )
 spells = st.tuples(
     st.one_of(any_advice, any_advice, st.none()),
@@ -142,13 +171,14 @@ def test_no_pod_that_may_have_players_is_ever_removed(spells):
             before = cluster.pods.copy()
             for name in before.keys() - cluster.play(advice).pods.keys():
                 assert advice and advice.may_shrink
-                assert not before[name].is_running or advice.drains.get(name) == 0
-            assert len(cluster.pods) >= (advice.size if advice else len(before))
+                assert not before[name].is_running or advice.drains[name].load == 0
+            closed = [name for name in before if advice and advice.drains.get(name, OPEN).is_closed]
+            assert len(cluster.pods) >= (advice.size - len(closed) if advice else len(before))
 
 
 def plans(age=0, notes=(), desired=2):
-    actions = [{"kind": kind, "server": kind, "amount": 4} for kind in ("drain", "move")]
-    plan = {"desired": desired, "actions": actions, "notes": [{"code": code} for code in notes]}
+    leaving = [{"server": "a", "is_draining": True, "load": 4, "time": format_time(9 * SECOND)}]
+    plan = {"desired": desired, "leaving": leaving, "notes": [{"code": code} for code in notes]}
     return {"time": format_time(int(time.time() - age) * SECOND), "pools": {"eu": plan}}
 
 
@@ -159,7 +189,7 @@ def fetched(answer, pool="eu"):
 
 @pytest.mark.parametrize("note", ["blind", "learning", "no_capacity", "paused", "silent"])
 def test_notes_say_whether_a_pool_may_shrink(note):
-    assert fetched(plans(notes=[note]))[1:] == (2, note == "silent", {"drain": 4})
+    assert fetched(plans(notes=[note]))[1:] == (2, note == "silent", {"a": Leaver(4, 9, True)})
 
 
 @pytest.mark.parametrize("fault", [(503, b"starting"), (401, b"token"), b"<html>", [], {"time": "soon"}])
@@ -181,4 +211,4 @@ def test_an_old_plan_an_unsized_pool_and_a_dead_daemon_are_no_advice():
 def test_a_real_daemons_drains_are_read(demo):
     advice = eventually(lambda: (advice := fetch_advice(demo.url, TOKEN, "quiet")).drains and advice)
     assert advice.may_shrink
-    assert list(advice.drains.values()) == [5] * (4 - advice.size)
+    assert [leaver.load for leaver in advice.drains.values()] == [5] * (4 - advice.size)

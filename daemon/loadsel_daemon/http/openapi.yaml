@@ -451,7 +451,7 @@ components:
         pools: {type: object, additionalProperties: {$ref: "#/components/schemas/PoolAdvice"}}
     PoolAdvice:
       type: object
-      required: [desired, why, current, blind, paused, admission, packed, actions, warnings, notes]
+      required: [desired, why, current, blind, paused, admission, packed, actions, leaving, warnings, notes]
       properties:
         desired: {type: [integer, "null"], description: The size to run; null for a pool that is not sized.}
         why: {oneOf: [$ref: "#/components/schemas/Reason", type: "null"]}
@@ -464,6 +464,7 @@ components:
           additionalProperties: {type: number, minimum: 0}
         packed: {type: boolean, description: "Logins go to the fullest servers, so that the others can stop."}
         actions: {type: array, items: {$ref: "#/components/schemas/Action"}}
+        leaving: {type: array, items: {$ref: "#/components/schemas/Leaver"}}
         warnings: {type: array, items: {$ref: "#/components/schemas/Warning"}}
         notes: {type: array, items: {$ref: "#/components/schemas/Note"}}
     Reason:
@@ -506,6 +507,15 @@ components:
         amount: {type: integer}
         issued: *time
         <<: *reason
+    Leaver:
+      type: object
+      description: A server that is to stop once it is empty, with its latest reading. None is silent.
+      required: [server, is_draining, load, time]
+      properties:
+        server: {type: string}
+        is_draining: {type: boolean, description: It reports that state itself. Otherwise it has a drain action.}
+        load: {type: number}
+        time: *time
     Warning:
       type: object
       required: [server, metric, limit, seconds, zone]
