@@ -79,7 +79,7 @@ def _bill(outcomes: list[Scaling], described: str) -> str:
     def against(name: str, other: Scaling) -> str:
         saved = other.server_hours - ours.server_hours
         if not saved:
-            return f"broken even against {name}"
+            return f"broke even against {name}"
         sizes = [format_percent(abs(saved) / other.server_hours)] if other.server_hours else []
         if ours.cost is not None and other.cost is not None:
             money = other.cost - ours.cost  # where prices differ, it may go the other way
@@ -87,13 +87,20 @@ def _bill(outcomes: list[Scaling], described: str) -> str:
         hours = f"{'saved' if saved > 0 else 'lost'} {counted(abs(saved), 'server-hour')}"
         return f"{hours} ({', '.join(sizes)}) against {name}" if sizes else f"{hours} against {name}"
 
+    def theirs(figure: Callable[[Scaling], str]) -> str:
+        *some, final = map(figure, others.values())
+        return f"{', '.join(some)} and {final}"
+
     *first, last = (against(*other) for other in others.items())
-    *some, final = (format_percent(other.shortage, 3) for other in others.values())
-    return (
+    text = (
         f"In simulation, following loadsel {'; '.join(first)}; and {last}. "
         f"It left {format_percent(ours.shortage, 3)} of demand without a seat, "
-        f"where they left {', '.join(some)} and {final}."
+        f"where they left {theirs(lambda other: format_percent(other.shortage, 3))}."
     )
+    if ours.players_moved:  # part of the saving is bought with them
+        moved = theirs(lambda other: format_number(other.players_moved))
+        text += f" It moved {counted(ours.players_moved, 'player')}, where they moved {moved}."
+    return text
 
 
 def _balancing(outcomes: list[Balancing]) -> Comparison:

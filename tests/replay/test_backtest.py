@@ -112,6 +112,17 @@ def test_the_verdict_gives_every_winner_and_its_margin(two_breaches):
     )
 
 
+def test_the_bill_owns_up_to_the_players_that_were_moved(two_breaches):
+    moved = {"loadsel": (100, 150), "Buffer of 20%, packed": (100, 0), "Far": (90, 120)}
+    scaling = [
+        Scaling(policy, 0, 0, 0, 0, hours, None, players) for policy, (hours, players) in moved.items()
+    ]
+    findings = scored(two_breaches, HOURLY, Simulation(1, Scenario().policy, scaling, []))
+    conclusion = comparisons(findings)["scaling"].conclusion
+    assert "following loadsel broke even against a buffer" in conclusion
+    assert conclusion.endswith("It moved 150 players, where they moved 0 and 120.")
+
+
 def test_simulating_adds_findings_and_changes_no_file(tmp_path):
     rows = SimulatedFleet(MONDAY, servers=9).run(MONDAY + DAY, 15 * MINUTE)
     pq.write_table(rows.select(["timestamp", "server", "pool", "players"]), tmp_path / "trace.parquet")
