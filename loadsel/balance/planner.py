@@ -235,7 +235,7 @@ class Planner:
             plan = replace(plan, admission=self._packing.weights(now, pool, to_drain, rise), packed=True)
         elif pool.settings.steers_logins:
             plan = replace(plan, admission=self._admission.weights(now, pool, to_drain, growth))
-        if plan.admission is not None and not plan.admission.any():
+        if plan.admission is not None and not plan.admission.any() and pool.reported is not None:
             plan.notes.append(Note("no_room", "No server can take logins."))
         if may_act and pool.settings.moves:
             to_empty = worth_emptying(pool, leaving, pool.estimate.demand + prospects.pool_rise[slot])

@@ -78,7 +78,7 @@ async def test_of_an_unseen_pool_it_says_only_that(site, tab):
     await site.start(capacity=500, moves=True)
     await site.play(15, {"eu-1": 520, "eu-2": 362, "eu-3": 362})
     await site.play(13)
-    assert {"blind", "no_room"} <= {note.code for note in site.service.snapshot.plans[0].notes}
+    assert {note.code for note in site.service.snapshot.plans[0].notes} == {"blind", "learning", "silent"}
     for view in ("", "?pool=eu", "?server=eu-1"):
         await site.open(view)
         await expect(tab.locator("#todo .tag")).to_have_text(["unseen"])
