@@ -40,7 +40,7 @@ class Health(CollectorRegistry):
 
     def count_unmatched(self, faults: list[str]) -> None:
         """Each fault begins with its setting's name."""
-        for setting in ("pool_by", "events"):
+        for setting in ("pool_by", "events", "pools"):
             self._unmatched.labels(setting).set(sum(fault.startswith(f"{setting}:") for fault in faults))
 
     def collect(self) -> Iterator[Metric]:

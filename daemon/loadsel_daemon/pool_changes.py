@@ -57,6 +57,10 @@ class PoolChanges:
         self._first_heard = self._first_heard or now
         if now - self._first_heard >= self._advisor.settings.step:
             faults = pool_faults(pools, self._advisor.settings)  # their wording changes as pools come
+            if unheard := sorted(self._advisor.settings.pools.keys() - {*pools}):
+                faults.append(
+                    f"pools: nothing has reported in {listed(unheard)}; check the name and the senders"
+                )
             for fault in faults if len(faults) > len(self.faults) else ():
                 log.warning("%s", printable(fault))
             self.faults = faults

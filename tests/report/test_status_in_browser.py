@@ -203,6 +203,17 @@ async def test_a_setting_that_matches_no_series_is_named(site, tab):
     await expect(tab.locator("#unmatched")).to_contain_text("events: there is no pool 'ue'")
 
 
+async def test_a_pool_in_the_settings_is_named_until_it_reports(site, tab):
+    await site.start(capacity=100, pools={"eu": {}, "us": {"capacity": 50}})
+    await site.play(2, {"eu-1": 10})
+    await site.open()
+    await expect_headline(tab, "warn", "A setting matches nothing that reports")
+    await expect(tab.locator("#unmatched")).to_contain_text("pools: nothing has reported in us;")
+    await site.play(1, {"eu-1": 10, "us-1": 10})
+    await site.refresh()
+    await expect(tab.locator("#unmatched")).to_have_count(0)
+
+
 async def test_focus_scroll_and_open_lists_outlast_a_refresh(site, tab):
     loads = {f"eu-{number}": 10 + number for number in range(14)}
     await site.start(capacity=100)
