@@ -141,6 +141,24 @@ def test_an_estimate_is_never_drawn_as_a_reading():
     assert recent.estimated[slot][-1] == pytest.approx(100)
 
 
+def test_a_session_server_that_reports_is_not_said_to_have_left():
+    game = Game(kind="session", min_ready=0, min_servers=0)
+    game.play(3, a=1)
+    page = shown(game.snapshot, server="a")
+    assert "left the pool" not in page and ">gone<" not in page
+
+
+def test_a_new_pool_has_a_word_in_place_of_an_empty_plan():
+    game = Game()
+    game.play(3, a=10)
+    assert "too little history for a plan" in shown(game.snapshot, pool=game.snapshot.plans[0].pool)
+
+
+def test_a_time_in_another_year_says_which():
+    times = [wording.moment(MONDAY + days * DAY, MONDAY) for days in (0, 1, 365)]
+    assert times == ["00:00", "Tue 6 Jan 00:00", "Tue 5 Jan 2027 00:00"]
+
+
 def test_only_nothing_reads_as_no_share():
     shares = [wording.share(part) for part in (0, 1e-6, 0.002, 0.0346, 0.09999, 0.5, 1)]
     assert shares == ["0%", "<0.01%", "0.2%", "3.5%", "10%", "50%", "100%"]

@@ -22,7 +22,7 @@ class ServerRow(NamedTuple):
     name: str
     pool: str
     slot: int
-    state: str  # one of `STATES`, or else silent or gone
+    state: str  # one of `STATES`, or else silent, gone, or counted (in a session pool)
     last_heard: int | None
     load: float
     limit: float
@@ -102,6 +102,8 @@ class Fleet:
         pool, (load, *figures) = snapshot.pool_name(slot), self._figures[slot].tolist()
         states = snapshot.states[snapshot.servers == slot]
         state = "gone" if not len(states) else "silent" if math.isnan(load) else STATES[states[0]]
+        if state == "gone" and snapshot.settings.pool(pool).counts_sessions:
+            state = "counted"  # only the pool's total is followed, so this server's own state is not known
         is_packed = pool in self.pools and self.pools[pool].plan.packed
         rest = is_packed, self._warnings.get(name, [])
         return ServerRow._make([name, pool, slot, state, self._last_heard(slot), load, *figures, *rest])

@@ -11,9 +11,12 @@ SMALLEST_SHARE = 0.0001
 
 
 def moment(time: int, now: int) -> str:
-    """With its date, unless that is today's."""
-    then = datetime.fromtimestamp(time // SECOND, UTC)
-    return f"{then:%H:%M}" if time // DAY == now // DAY else f"{then:%a} {then.day} {then:%b %H:%M}"
+    """With its date, unless that is today's, and its year, unless that is this one."""
+    then, today = (datetime.fromtimestamp(each // SECOND, UTC) for each in (time, now))
+    year = f" {then.year}" if then.year != today.year else ""
+    return (
+        f"{then:%H:%M}" if time // DAY == now // DAY else f"{then:%a} {then.day} {then:%b}{year} {then:%H:%M}"
+    )
 
 
 def roughly(duration: int) -> str:
