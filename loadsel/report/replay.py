@@ -42,7 +42,7 @@ def replay_report(findings: Backtest, source: str = "", run: str = "") -> str:
     runs = result.features.group_by("feature").aggregate([([], "count_all")]).to_pydict()
     pool_figures = _pool_figures(findings, totals, grid)
     scaling = findings.simulation.scaling if findings.simulation else []
-    pools = map(findings.settings.pool, totals["pool"].unique().to_pylist())
+    pools = [*map(findings.settings.pool, totals["pool"].unique().to_pylist())]
     return render_page(
         "replay.html",
         "loadsel replay",
@@ -53,6 +53,7 @@ def replay_report(findings: Backtest, source: str = "", run: str = "") -> str:
         simulation=findings.simulation,
         is_recorded=any(outcome.policy == AS_RECORDED for outcome in scaling),
         could_drain=any(p.is_sized and p.advises_servers and p.steers_logins and not p.drains for p in pools),
+        has_packed=any(pool.packs for pool in pools),
         tables=comparisons(findings),
         span=[f"{time:%Y-%m-%d %H:%M}" for time in grid[[0, -1]].astype("M8[ms]").tolist()]
         if len(grid)
