@@ -22,11 +22,13 @@ class Packing:
         self._headroom: Floats = np.empty(0)  # by slot, as a share of the limit
         self._learned_at: Ints = np.empty(0, np.int64)
 
-    def weights(self, now: int, pool: PoolState, to_drain: Mask, rise: float) -> Floats:
+    def weights(self, now: int, pool: PoolState, to_drain: Mask, is_warned: Mask, rise: float) -> Floats:
         """`rise` is the pool's forecast growth in each millisecond."""
         weights, headroom = np.zeros(len(pool.slots)), self._learn(now, pool)
         if not (takes := pool.is_open & ~to_drain & (pool.load < pool.limit)).any():
             return weights
+        if (takes & ~is_warned).any():  # one that lags, or soon will, is the last resort
+            takes &= ~is_warned
         settings, load, limit = pool.settings, pool.load[takes], pool.limit[takes]
         staying = math.exp(-pool.interval / settings.session)
         logins = pool.count.load * (1 - staying) + max(rise, 0) * pool.interval  # until the next reports

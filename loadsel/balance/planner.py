@@ -232,7 +232,10 @@ class Planner:
         slot, growth = self._history.index.pools[pool.name], prospects.growth[pool.slots]
         if pool.settings.packs:  # a packed server's own trend only reflects the logins that it was sent
             rise, growth = prospects.pool_growth[slot] / self._admission.window, np.zeros_like(growth)
-            plan = replace(plan, admission=self._packing.weights(now, pool, to_drain, rise), packed=True)
+            is_warned = np.isin(names, [breach.server for breach in plan.warnings])
+            plan = replace(
+                plan, admission=self._packing.weights(now, pool, to_drain, is_warned, rise), packed=True
+            )
         elif pool.settings.steers_logins:
             plan = replace(plan, admission=self._admission.weights(now, pool, to_drain, growth))
         if plan.admission is not None and not plan.admission.any() and pool.reported is not None:

@@ -51,6 +51,13 @@ def test_a_limit_that_no_server_enforces_is_not_filled_to_the_brim():
     assert shares == {"a": 0, "b": 1}
 
 
+@pytest.mark.parametrize(("other", "share"), [(20, 0), (100, 1)])
+def test_a_lagging_server_gets_logins_only_if_no_other_has_room(other, share):
+    game = Game(drains=True, limit=["tick_ms=50"])
+    game.say("tick_ms", lagging=70)
+    assert weights(game.play(lagging=80, other=other))["lagging"] == share
+
+
 @pytest.mark.parametrize(("load", "moved"), [(70, 0), (20, 20)])
 def test_only_a_thin_server_is_emptied_by_moves(load, moved):
     game = Game(drains=True, moves=True, move_budget=1)
