@@ -221,7 +221,7 @@ class Service:
             if not self.refitting and (job := await self.on_advisor(self.advisor.refit_job)):
                 self._newest_job = job
                 await self._start_refit(job, failures=0)
-        except Exception:  # the advisor asks again within the hour
+        except Exception:  # the advisor asks again when its period ends
             self.health.refits.labels("failed").inc()
             log.exception("The refit could not be prepared; the last model keeps serving.")
 

@@ -23,6 +23,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from loadsel import Advisor
 from loadsel.telemetry.blocks import Block, usual_width
 from loadsel.times import DAY, HOUR, MINUTE, SECOND
 from loadsel_daemon.state.archive import Archive
@@ -32,7 +33,8 @@ from tests.benchmarks.processes import loadsel_run, mebibytes
 from tests.support import LOADSEL, MONDAY, eventually, loadsel
 
 STEP, EVERY, POOLS = 5 * MINUTE, 15 * SECOND, 10
-NOW = MONDAY + 12 * HOUR  # on the hour, when a refit may begin
+PERIOD = Advisor().period_steps * STEP
+NOW = (MONDAY + 12 * HOUR) // PERIOD * PERIOD  # when a refit may begin
 SIGNAL_DAYS = 2  # as much as fits in memory at 10,000 servers
 REVIEW = json.dumps(
     {"request": {"uid": "u", "name": "pool-0", "status": {"replicas": 9, "allocatedReplicas": 5}}}
