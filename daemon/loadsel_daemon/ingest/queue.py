@@ -7,6 +7,7 @@ counter gives its rate only once.
 """
 
 import asyncio
+import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -24,7 +25,8 @@ from loadsel_daemon.ingest.pieces import PIECE, pieces_of
 MAX_WAITING = 20_000  # requests
 MAX_GROUP, MAX_GROUP_BYTES = 256, 1 << 17  # so that the first is not kept waiting while many more are read
 LINGER = 0.02  # seconds between groups, while several senders are at work
-_PARSED_APART = ("rows", "otlp")  # their readers keep no state, so a large body need hold up nobody
+# The bytes from which a body is parsed apart, so that it holds up nobody. These readers keep no state.
+_LARGE = {"rows": 4 * PIECE, "otlp": PIECE}
 
 
 class Parsed(NamedTuple):
@@ -71,7 +73,7 @@ class IngestQueue:
 
     async def put(self, source: str, read: Reader, push: Push) -> Receipt:
         """Returns once the samples are durable. If it raises, none were stored but for earlier pieces."""
-        if len(push.body) > PIECE and source in _PARSED_APART:
+        if len(push.body) > _LARGE.get(source, math.inf):
             parsed = await asyncio.get_running_loop().run_in_executor(self._bulk_thread, read, [push])
             read = _giving(parsed)
         whole, violations, samples = None, [], 0
