@@ -111,7 +111,7 @@ async def test_a_small_push_is_stored_while_a_large_one_is_parsed(rig):
         freed.wait(60)
         return rig.service.sources.rows(pushes)
 
-    freed, body = threading.Event(), json.dumps(row(MONDAY, "b", players=2)).ljust(pieces.PIECE + 1).encode()
+    freed, body = threading.Event(), json.dumps(row(MONDAY, "b", players=2)).ljust(2 << 20).encode()
     large = asyncio.create_task(rig.service.queue.put("rows", slowly, Push(body, MONDAY)))
     await rig.push([row(MONDAY, players=1)])
     assert not large.done()
