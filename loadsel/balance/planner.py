@@ -204,18 +204,14 @@ class Planner:
             return
         for name in (names[slot] for slot in pool.slots[pool.silent]):
             yield Note("silent", f"{name} has missed its reports of load.", name)
-        for at in np.flatnonzero(np.isin(pool.slots, list(prospects.dropped))) if prospects.dropped else ():
-            name, before = names[pool.slots[at]], format_number(prospects.dropped[pool.slots[at]])
-            if not self.action_log.is_draining(pool.name, name) and pool.estimate.cause != Cause.OUTAGE:
-                yield Note(
-                    "load_drop",
-                    f"{name} fell suddenly from {before} to {format_number(pool.load[at])}.",
-                    name,
-                )
+        if prospects.dropped and pool.estimate.cause != Cause.OUTAGE:  # an outage has one note for the pool
+            for slot, load in zip(pool.slots.tolist(), pool.load.tolist(), strict=True):
+                if slot in prospects.dropped and not self.action_log.is_draining(pool.name, names[slot]):
+                    fall = f"from {format_number(prospects.dropped[slot])} to {format_number(load)}"
+                    yield Note("load_drop", f"{names[slot]} fell suddenly {fall}.", names[slot])
         if pool.has_servers and (pool.capacities > 0).any():
-            for name in (
-                names[slot] for slot in pool.slots[np.isnan(pool.own_limit) & (pool.state != BOOTING)]
-            ):
+            unknown = pool.slots[np.isnan(pool.own_limit) & (pool.state != BOOTING)]
+            for name in (names[slot] for slot in unknown):
                 yield Note("unknown_capacity", f"{name} reports no capacity, and none is set for it.", name)
 
     def _with_servers(self, now: int, pool: PoolState, plan: PoolPlan, prospects: Prospects) -> PoolPlan:
